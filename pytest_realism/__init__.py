@@ -1,0 +1,35 @@
+"""Test whether synthetic images are realistic enough to train and test on.
+
+pytest imports this package in every run, so it loads nothing until a name is asked for.
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pytest_realism import belief
+    from pytest_realism.api import check, fit, load_reference, measure
+    from pytest_realism.errors import GateFailed, Inconclusive, RealismError
+
+__version__ = "0.1.0"
+__all__ = [
+    "GateFailed",
+    "Inconclusive",
+    "RealismError",
+    "belief",
+    "check",
+    "fit",
+    "load_reference",
+    "measure",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name == "belief":
+        return importlib.import_module("pytest_realism.belief")
+    home = "errors" if name[0].isupper() else "api"
+    return getattr(importlib.import_module(f"pytest_realism.{home}"), name)

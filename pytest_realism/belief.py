@@ -1,0 +1,79 @@
+"""Belief masses: what a score says, how far to trust it, and how sources combine."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pytest_realism.arrays import Floats
+from pytest_realism.errors import InputError
+
+TAU = 0.6
+MASSES = ("faithful", "unfaithful", "uncertain", "conflict")
+# Past this much uncertainty a fusion has said nothing, and no limit on it may pass.
+MOST_UNCERTAINTY = 0.9
+
+
+class OutOfRange(InputError, ValueError):
+    pass
+
+
+@dataclass(frozen=True)
+class Masses:
+    faithful: float
+    unfaithful: float
+    uncertain: float
+    conflict: float = 0.0
+
+
+def assign(score: float, reliability: float, tau: float = TAU) -> Masses:
+    """Turn a score in [0, 1] into masses. A score of tau says nothing either way."""
+    if math.isnan(score):
+        raise OutOfRange("A score must be between 0 and 1, not NaN.")
+    return Masses(*assign_each(score, reliability, tau).tolist())
+
+
+def combine(masses: Iterable[Masses]) -> Masses:
+    """Combine independent sources conjunctively, leaving their conflict visible."""
+    rows = [np.array([getattr(source, name) for name in MASSES]) for source in masses]
+    return Masses(*combine_each(rows).tolist()) if rows else Masses(0.0, 0.0, 1.0)
+
+
+def assign_each(scores: ArrayLike, reliability: float, tau: float = TAU) -> Floats:
+    """`assign` for an array, adding a last axis in the order of MASSES. NaN is all uncertainty."""
+    score = np.nan_to_num(np.asarray(scores, np.float64), nan=tau)
+    if not 0 < tau < 1:
+        raise OutOfRange(f"tau must be above 0 and below 1, not {tau}.")
+    if not 0 <= reliability <= 1:
+        raise OutOfRange(f"A reliability must be between 0 and 1, not {reliability}.")
+    if ((score < 0) | (score > 1)).any():
+        raise OutOfRange("A score must be between 0 and 1.")
+    unfaithful = np.where(score <= tau, 1 + np.cos(np.pi * score / tau), 0) * reliability / 2
+    rise = 1 - np.cos(np.pi * (score - tau) / (1 - tau))
+    faithful = np.where(score > tau, rise, 0) * reliability / 2
+    return np.stack([faithful, unfaithful, 1 - faithful - unfaithful, np.zeros_like(score)], -1)
+
+
+def combine_each(sources: Iterable[Floats]) -> Floats:
+    """`combine` for arrays from `assign_each`."""
+    faithful, unfaithful, uncertain, _ = np.moveaxis(np.stack(list(sources)), -1, 0)
+    open_mass = uncertain.prod(0)
+    for_mass = (faithful + uncertain).prod(0) - open_mass
+    against = (unfaithful + uncertain).prod(0) - open_mass
+    fused = np.stack([for_mass, against, open_mass, 1 - for_mass - against - open_mass], -1)
+    return np.clip(fused, 0, 1)
+
+
+def calibrate(scores: ArrayLike, boundary: float = 0.5, tau: float = TAU) -> Floats:
+    """Stretch scores in [0, 1] so that their decision boundary lands on tau."""
+    return np.asarray(np.interp(np.asarray(scores, np.float64), [0, boundary, 1], [0, tau, 1]))
+
+
+def reliability_from(right_on_real: Any, right_on_synthetic: Any) -> float:
+    """Held-out accuracy on both sides, rescaled so that chance counts as zero."""
+    return float(np.clip(right_on_real + right_on_synthetic - 1, 0, 1))

@@ -1,0 +1,82 @@
+"""Reading users' files within a size limit, and writing ours whole or not at all."""
+
+from __future__ import annotations
+
+import csv
+import hashlib
+import io
+import os
+import uuid
+from contextlib import suppress
+from pathlib import Path
+
+from pytest_realism.errors import InputError, SetupError
+
+MB = 1_000_000
+
+
+def read_bytes(path: Path, what: str, limit: int) -> bytes:
+    try:
+        if not path.is_file():
+            problem = "is not a file" if path.exists() else "does not exist"
+            raise InputError(f"The {what} {path} {problem}. Check the path.")
+        if path.stat().st_size > limit:
+            raise InputError(
+                f"The {what} {path} is over the limit of {limit / MB:g} MB. Is it the right file?"
+            )
+        content = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"Can't read the {what} {path}: {error.strerror}.") from None
+    if content.startswith(b"version https://git-lfs"):
+        raise InputError(f"{path} is a Git LFS pointer, not the {what} itself. Run: git lfs pull")
+    return content
+
+
+def read_text(path: Path, what: str, limit: int) -> str:
+    content = io.BytesIO(read_bytes(path, what, limit))
+    try:
+        return io.TextIOWrapper(content, encoding="utf-8-sig").read()
+    except UnicodeDecodeError:
+        raise InputError(f"The {what} {path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def read_table(path: Path, what: str, limit: int) -> list[list[str]]:
+    """The rows of a CSV file that hold anything, whichever separator the spreadsheet chose."""
+    text = read_text(path, what, limit)
+    separator = max(",;\t", key=text[:4096].count)
+    try:
+        rows = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+        return [[cell.strip() for cell in row] for row in rows if any(map(str.strip, row))]
+    except csv.Error as error:
+        raise InputError(f"The {what} {path} is not valid CSV: {error}.") from None
+
+
+def write_atomically(path: Path, content: bytes | str) -> None:
+    """A crash or a full disk leaves the earlier file whole. A link is replaced, not followed."""
+    aside = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with aside.open("xb") as file:
+            file.write(content.encode(errors="replace") if isinstance(content, str) else content)
+            file.flush()
+            os.fsync(file.fileno())
+        aside.replace(path)
+    except OSError as error:
+        raise SetupError(
+            f"Can't write {path}: {error.strerror}. Any earlier file there is unchanged."
+        ) from None
+    finally:
+        with suppress(OSError):
+            aside.unlink()
+
+
+def digest_of(content: bytes | str) -> str:
+    return hashlib.sha256(content.encode() if isinstance(content, str) else content).hexdigest()
+
+
+def digest_file(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise InputError(f"Can't read {path}: {error.strerror}.") from None
