@@ -1,0 +1,65 @@
+"""Scenes and groups that the user names, and the stable sample across scenes."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+
+from pytest_realism.arrays import Ints, Labels
+from pytest_realism.dataset.find import tidy_name
+from pytest_realism.dataset.frame import Frame
+from pytest_realism.dataset.lists import scene_table
+from pytest_realism.errors import InputError, listed
+
+
+def labels_from(rule: str | Path, frames: list[Frame], key: str) -> list[str]:
+    """One label for each frame, by a CSV file, "folders", or a pattern's capture groups."""
+    names = [frame.file_name for frame in frames]
+    if isinstance(rule, Path):
+        labels = _from_table(rule, names)
+    elif rule.lower() == "folders":
+        labels = [str(PurePosixPath(name).parent) for name in names]
+    else:
+        try:
+            pattern = re.compile(rule)
+        except re.error as error:
+            raise InputError(
+                f"`{key}` is not a regular expression ({error}): {rule}. An example: (cam\\d+)/"
+            ) from None
+        hits = (pattern.search(name) for name in names)
+        labels = ["/".join(hit.groups("") or [hit.group()]) if hit else "" for hit in hits]
+    if unlabelled := [name for name, label in zip(names, labels, strict=True) if not label]:
+        raise InputError(f"`{key}` ({rule}) does not cover {listed(unlabelled)}. Widen it.")
+    return labels
+
+
+def sampling_order(scenes: Labels, pixel_digests: Labels) -> Ints:
+    """Frames in the order that samples take them: one of each scene, then a second, and so on.
+
+    A frame's turn comes from its own pixels, so adding frames displaces few of those chosen.
+    """
+    by_scene = np.lexsort((pixel_digests, scenes))
+    sorted_scenes = scenes[by_scene]
+    turn = np.empty(len(scenes), np.int64)
+    turn[by_scene] = np.arange(len(scenes)) - np.searchsorted(sorted_scenes, sorted_scenes)
+    return np.lexsort((pixel_digests, turn))
+
+
+def _from_table(listing: Path, names: list[str]) -> list[str]:
+    """A row may give the name as the dataset does, or with more folders before it."""
+    exact, longer = defaultdict(set), defaultdict(set)
+    for typed, scene in scene_table(listing):
+        parts = tidy_name(typed).split("/")
+        exact["/".join(parts)].add(scene)
+        for start in range(1, len(parts)):
+            longer["/".join(parts[start:])].add(scene)
+    labels = []
+    for name in names:
+        scenes = exact.get(name) or longer.get(name) or {""}
+        if len(scenes) > 1:
+            raise InputError(f"{listing} puts {name} in several scenes: {listed(sorted(scenes))}.")
+        labels.append(min(scenes))
+    return labels

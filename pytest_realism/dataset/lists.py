@@ -1,0 +1,53 @@
+"""Datasets and scenes given as text or CSV lists."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from pytest_realism.dataset.spec import path_from
+from pytest_realism.errors import InputError
+from pytest_realism.files import MB, read_table, read_text
+
+MOST_BYTES = 500 * MB
+_PATH_HEADERS = ("path", "file", "filename", "file_name", "filepath", "file_path", "image")
+
+
+def listed_files(listing: Path) -> Iterator[tuple[str, Path]]:
+    """Each name with its file. Relative names start at the list."""
+    if listing.suffix.lower() == ".txt":
+        lines = (line.strip() for line in read_text(listing, "list", MOST_BYTES).split("\n"))
+        names = [line.strip('"') for line in lines if line and not line.startswith("#")]
+    else:
+        rows = read_table(listing, "list", MOST_BYTES)
+        bare = all(len(row) == 1 and "." in row[0] for row in rows)
+        names = [row[0] for row in (rows if bare else _columns(listing, rows, [_PATH_HEADERS]))]
+    for name in names:
+        path = path_from(listing.parent, name)
+        if not path.is_file():
+            raise InputError(f"{listing} lists {name}, which is not a file. Mend or drop the line.")
+        inside = path.is_relative_to(listing.parent)
+        yield (path.relative_to(listing.parent) if inside else path).as_posix(), path
+
+
+def scene_table(listing: Path) -> list[list[str]]:
+    """Rows of a file's name and its scene."""
+    rows = read_table(listing, "scene list", MOST_BYTES)
+    return _columns(listing, rows, [_PATH_HEADERS, ("scene", "scene_id")])
+
+
+def _columns(
+    listing: Path, rows: list[list[str]], wanted: Sequence[Sequence[str]]
+) -> list[list[str]]:
+    for position, row in enumerate(rows):  # A title may stand above the header.
+        header = [cell.lower() for cell in row]
+        found = [[header.index(name) for name in names if name in header] for names in wanted]
+        if not all(found):
+            continue
+        columns = [places[0] for places in found]
+        for body in rows[position + 1 :]:
+            if len(body) <= max(columns) or not all(body[column] for column in columns):
+                raise InputError(f"{listing} has a row with a missing value: {','.join(body)}")
+        return [[body[column] for column in columns] for body in rows[position + 1 :]]
+    needed = " and ".join(f"'{names[0]}'" for names in wanted)
+    raise InputError(f"{listing} needs a header row that names {needed}.")

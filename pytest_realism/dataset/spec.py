@@ -1,0 +1,77 @@
+"""The dataset keys, spelled the same in the marker, the API, `[dataset]` and the command line."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from pytest_realism.errors import InputError, did_you_mean
+
+_WHOLE_NUMBERS = {"sample": (1, 10**9), "bit_depth": (8, 16), "clip_frames": (1, 10**4)}
+
+
+@dataclass(frozen=True)
+class DatasetSpec:
+    path: Path
+    condition: str | None = None
+    originals: Path | None = None
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    scenes: str | Path | None = None  # a pattern, "folders", or the path of a CSV file
+    groups: str | None = None
+    boxes: Path | None = None
+    sample: int | None = None
+    bit_depth: int | None = None
+    clip_frames: int = 16
+
+    @classmethod
+    def from_keys(cls, keys: Mapping[str, Any], base: Path) -> DatasetSpec:
+        """Check what a user typed. Relative paths start at `base`."""
+        for key in keys:
+            if key not in DATASET_KEYS:
+                known = [*DATASET_KEYS, "thresholds", "reference"]
+                raise InputError(f"Unknown argument '{key}'. {did_you_mean(key, known)}")
+        given = {key: _parse(key, value, base) for key, value in keys.items() if value is not None}
+        if "path" not in given:
+            raise InputError("No frames were named. Give the path of a folder.")
+        if "boxes" in given and "originals" not in given:
+            raise InputError("`boxes` labels the originals, so it needs `originals` too.")
+        return cls(**given)
+
+
+DATASET_KEYS = tuple(field.name for field in fields(DatasetSpec))
+
+
+def condition_name(typed: str) -> str:
+    return typed.strip().casefold()
+
+
+def path_from(base: Path, typed: str | os.PathLike[str]) -> Path:
+    """Backslashes count as separators, so that a file written on Windows works in Linux CI."""
+    text = os.fspath(typed).replace("\\", "/")
+    if not text.strip() or "\0" in text or len(text) > 4000:
+        raise InputError(f"{text[:80]!r} is not a path.")
+    return base / os.path.expanduser(text)  # noqa: PTH111 (Path's version raises on "~name")
+
+
+def _parse(key: str, value: Any, base: Path) -> Any:
+    if key in _WHOLE_NUMBERS:
+        least, most = _WHOLE_NUMBERS[key]
+        if isinstance(value, bool) or not isinstance(value, int) or not least <= value <= most:
+            raise InputError(f"`{key}` must be a whole number from {least} to {most:,}: {value!r}.")
+        return value
+    if key in ("include", "exclude"):
+        globs = tuple(value) if isinstance(value, list | tuple) else (value,)
+        if not all(isinstance(glob, str) for glob in globs):
+            raise InputError(f"`{key}` must be a glob or a list of globs, not {value!r}.")
+        return globs
+    if not isinstance(value, str | os.PathLike):
+        kind = type(value).__name__
+        raise InputError(f"`{key}` must be text or a path, not {kind}. Save arrays as PNG files.")
+    text = os.fspath(value)
+    if key in ("path", "originals", "boxes") or (key == "scenes" and text.lower().endswith(".csv")):
+        return path_from(base, text)
+    return condition_name(text) if key == "condition" else text

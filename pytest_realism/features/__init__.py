@@ -1,0 +1,1 @@
+"""Per-frame features: computed once, here or on a cluster, and cached by content."""

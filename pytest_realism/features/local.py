@@ -1,0 +1,33 @@
+"""Running extractors on this machine, with decoding in threads ahead of the models."""
+
+from __future__ import annotations
+
+import os
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
+
+from pytest_realism.features.extractor import Job, Prepared, Rows, finish_batch, prepare_job
+
+MOST_THREADS = 16
+
+
+def run_locally(jobs: list[Job], batch_size: int | None) -> Iterator[Rows]:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    threads = min(cores or 1, MOST_THREADS)
+    pool = ThreadPoolExecutor(threads, thread_name_prefix="realism-decode")
+    waiting = iter(jobs)
+    try:
+        # These start now, so that frames decode while torch is imported.
+        ahead: deque[Future[Prepared]] = deque(
+            pool.submit(prepare_job, job) for job in islice(waiting, 32)
+        )
+        ahead[0].result()  # A folder that can't be read should say so before any model loads.
+        size = batch_size or max(extractor.batch_size() for extractor in jobs[0][1])
+        while ahead:
+            room = max(0, 2 * max(size, threads) - len(ahead))
+            ahead.extend(pool.submit(prepare_job, job) for job in islice(waiting, room))
+            yield finish_batch([ahead.popleft().result() for _ in range(min(size, len(ahead)))])
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,106 @@
+"""Rows of features by frame and extractor, computed when the cache lacks them."""
+
+from __future__ import annotations
+
+import base64
+import zlib
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from pytest_realism.arrays import Floats
+from pytest_realism.cache import feature_store
+from pytest_realism.dataset.frame import Frame
+from pytest_realism.dataset.survey import Survey, refuse_unstated_depth
+from pytest_realism.errors import SetupError
+from pytest_realism.features.cluster import run_on_cluster
+from pytest_realism.features.extractor import SURVEY, Extractor, Job
+from pytest_realism.features.local import run_locally
+from pytest_realism.progress import progress_bar
+from pytest_realism.settings import Settings
+
+CHUNK = 512
+
+
+class Features:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.computed: Counter[str] = Counter()  # rows that were not cached, by extractor key
+        self._store = feature_store(settings.cache_dir)
+
+    def ensure(self, frames: Sequence[Frame], extractors: Sequence[Extractor]) -> None:
+        """Compute what is missing, decoding each frame once for all the extractors."""
+        if not self._jobs(frames, extractors):
+            return
+        # Workers of one run take turns: each gets every core, and reuses the others' rows.
+        with self.settings.lock("features"):
+            if jobs := self._jobs(frames, extractors):
+                self._compute(jobs)
+
+    def chunks(self, frames: Sequence[Frame], extractor: Extractor) -> Iterator[Floats]:
+        """The rows a few hundred frames at a time, so that memory stays flat."""
+        self.ensure(frames, [extractor])
+        for start in range(0, len(frames), CHUNK):
+            keys = [_key(frame, extractor) for frame in frames[start : start + CHUNK]]
+            rows = [
+                row for text in self._store.get_many(keys) if (row := _decoded(text)) is not None
+            ]
+            if len(rows) < len(keys):
+                raise SetupError("The feature cache was pruned during this run. Run it again.")
+            yield np.stack(rows)
+
+    def rows(self, frames: Sequence[Frame], extractor: Extractor) -> Floats:
+        return np.concatenate(list(self.chunks(frames, extractor)))
+
+    def survey(self, frames: list[Frame]) -> Survey:
+        survey = Survey.from_rows(self.chunks(frames, SURVEY))
+        refuse_unstated_depth(frames, survey)
+        return survey
+
+    def _jobs(self, frames: Sequence[Frame], extractors: Sequence[Extractor]) -> list[Job]:
+        wanted = list({extractor.key: extractor for extractor in extractors}.values())
+        distinct = list({frame.key: frame for frame in reversed(frames)}.values())[::-1]
+        jobs: list[Job] = []
+        for start in range(0, len(distinct), CHUNK):
+            chunk = distinct[start : start + CHUNK]
+            stored = iter(self._store.get_many(_key(f, e) for f in chunk for e in wanted))
+            for frame in chunk:
+                if lacking := tuple(e for e in wanted if _decoded(next(stored)) is None):
+                    jobs.append((frame, lacking))
+        return jobs
+
+    def _compute(self, jobs: list[Job]) -> None:
+        size, scheduler = self.settings.batch_size, self.settings.scheduler
+        batches = run_on_cluster(jobs, size, scheduler) if scheduler else run_locally(jobs, size)
+        with progress_bar("measuring", len(jobs)) as bar:
+            for rows in batches:
+                # Stored batch by batch, so that an interrupted run keeps its finished work.
+                self._store.set_many((_key(f, e), _encoded(row)) for f, e, row in rows)
+                self.computed.update(extractor.key for _, extractor, _ in rows)
+                bar.update(len({frame.key for frame, _, _ in rows}))
+
+
+def trim_features(settings: Settings) -> None:
+    """At the end of a run, bring the cache under its limit, sparing all that the run used."""
+    store = feature_store(settings.cache_dir)
+    store.trim(settings.cache_limit_gb * 1e9, unused_since=settings.started)
+
+
+def _key(frame: Frame, extractor: Extractor) -> str:
+    return f"{extractor.key}|{frame.key}"
+
+
+def _encoded(row: Floats) -> str:
+    numbers = np.asarray(row, "<f4").tobytes()
+    return base64.b64encode(zlib.crc32(numbers).to_bytes(4) + numbers).decode()
+
+
+def _decoded(text: str | None) -> Floats | None:
+    """None for a row that is missing or damaged: either is computed again."""
+    try:
+        stored = base64.b64decode(text or "")
+        whole = stored[:4] == zlib.crc32(stored[4:]).to_bytes(4)
+        return np.frombuffer(stored, "<f4", offset=4) if whole else None
+    except ValueError:
+        return None
