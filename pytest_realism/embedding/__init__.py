@@ -1,0 +1,1 @@
+"""Evidence from image encoders: distances to real frames, and linear probes."""

@@ -1,0 +1,1 @@
+"""Measuring a dataset: one module for each family of metrics."""

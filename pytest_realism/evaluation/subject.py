@@ -1,0 +1,120 @@
+"""A dataset under measurement: its frames, scenes, originals and reference, found when needed."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pytest_realism.arrays import Ints, Labels
+from pytest_realism.dataset.find import Found, find_frames
+from pytest_realism.dataset.frame import Frame
+from pytest_realism.dataset.grouping import labels_from, sampling_order
+from pytest_realism.dataset.pairing import Pairing, pair_frames
+from pytest_realism.dataset.scenes import group_scenes
+from pytest_realism.dataset.spec import DatasetSpec
+from pytest_realism.dataset.survey import Survey
+from pytest_realism.features.store import Features
+from pytest_realism.files import digest_of
+from pytest_realism.reference.file import Reference
+from pytest_realism.settings import Settings
+
+
+@dataclass(frozen=True)
+class Options:
+    """The tables of a threshold file that say how to measure, such as `[jury]`."""
+
+    tables: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    base: Path = field(default_factory=Path)  # where their relative paths start
+
+    def __getitem__(self, table: str) -> Mapping[str, Any]:
+        return self.tables.get(table, {})
+
+
+@dataclass(frozen=True)
+class Subject:
+    spec: DatasetSpec
+    found: Found
+    pairing: Pairing | None
+    reference: Reference
+    options: Options
+    features: Features
+
+    @classmethod
+    def open(
+        cls, spec: DatasetSpec, reference: Reference, options: Options, features: Features
+    ) -> Subject:
+        found = find_frames(spec)
+        pairing = pair_frames(found.frames, spec, spec.originals) if spec.originals else None
+        return cls(spec, found, pairing, reference, options, features)
+
+    @property
+    def frames(self) -> list[Frame]:
+        return self.found.frames
+
+    @property
+    def settings(self) -> Settings:
+        return self.features.settings
+
+    @cached_property
+    def survey(self) -> Survey:
+        return self.features.survey(self.frames)
+
+    @cached_property
+    def originals_survey(self) -> Survey | None:
+        return self.features.survey(self.pairing.originals) if self.pairing else None
+
+    @cached_property
+    def digest(self) -> str:
+        """Of every frame's pixels, and its original's: names and file formats don't count."""
+        return digest_of("".join(np.sort(self._identities).tolist()))
+
+    @cached_property
+    def scenes(self) -> Ints:
+        """A scene number for each frame. Weather hides content, so originals decide if given."""
+        return group_scenes(self.frames, self.originals_survey or self.survey, self.spec.scenes)
+
+    @cached_property
+    def sample(self) -> Ints:
+        """The frames that costly checks see."""
+        return self.pick(len(self.frames))
+
+    def pick(self, most: int) -> Ints:
+        """A stable sample across scenes. A smaller one is always part of a larger one."""
+        count = min(most, self.spec.sample or most)
+        if count >= len(self.frames):
+            return np.arange(len(self.frames))
+        return np.sort(sampling_order(self.scenes, self._identities)[:count])
+
+    @property
+    def _identities(self) -> Labels:
+        """The originals' pixels lead, so that all their editors are sampled on the same frames."""
+        own, theirs = self.survey.pixel_digests, self.originals_survey
+        return np.char.add(theirs.pixel_digests, own) if theirs else own
+
+    def frames_at(self, chosen: Ints) -> list[Frame]:
+        return [self.frames[index] for index in chosen.tolist()]
+
+    def originals_at(self, chosen: Ints) -> list[Frame]:
+        return [self.pairing.originals[index] for index in chosen.tolist()] if self.pairing else []
+
+    def groups(self) -> dict[str, Subject]:
+        """Each group as a dataset of its own."""
+        rule = self.spec.groups
+        if rule is None:
+            return {}
+        labels = np.array(labels_from(rule, self.frames, "groups"))
+        groups = {}
+        for name in np.unique(labels).tolist():
+            chosen = np.flatnonzero(labels == name)
+            # Coverage of the originals is judged on the whole dataset.
+            pairing = Pairing(self.originals_at(chosen), []) if self.pairing else None
+            found = Found(self.frames_at(chosen), [])
+            groups[name] = Subject(
+                self.spec, found, pairing, self.reference, self.options, self.features
+            )
+        return groups

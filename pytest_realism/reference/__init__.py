@@ -1,0 +1,1 @@
+"""Fitting, storing and loading a reference: what real frames of each condition look like."""

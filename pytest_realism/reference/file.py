@@ -1,0 +1,130 @@
+"""A reference, and its one safetensors file."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import json
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import safetensors.numpy
+from safetensors import SafetensorError
+
+from pytest_realism.dataset.spec import path_from
+from pytest_realism.errors import InputError, did_you_mean, listed
+from pytest_realism.files import MB, digest_of, read_bytes, write_atomically
+from pytest_realism.parts import Part
+
+FORMAT = 1
+MOST_BYTES = 500 * MB
+DEFAULT_REFERENCE = "builtin:roads"
+BUILTIN = {DEFAULT_REFERENCE: Path(__file__).parent / "builtin" / "roads.safetensors"}
+_MALFORMED = (KeyError, IndexError, TypeError, ValueError, AttributeError, RecursionError)
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Reference:
+    name: str
+    conditions: list[str]
+    parts: dict[str, Part] = field(repr=False)
+    provenance: dict[str, Any] = field(repr=False)
+    digest: str = ""  # of the file; empty until it is saved
+    _models: dict[str, Any] = field(default_factory=dict, repr=False, compare=False, init=False)
+
+    def model(self, part: str, from_part: Callable[[Part], T]) -> T | None:
+        """One kind of evidence's model, or None if the reference was fitted without it."""
+        if part in self.parts and part not in self._models:
+            try:
+                self._models[part] = from_part(self.parts[part])
+            except _MALFORMED as error:
+                raise _damaged(self.name, error) from None
+        return self._models.get(part)
+
+    def require_condition(self, condition: str | None) -> str:
+        if condition is None:
+            raise InputError(
+                f"Give the `condition` that the frames show: {listed(self.conditions, 40)}."
+            )
+        if condition not in self.conditions:
+            raise InputError(
+                f"The reference {self.name} has no condition '{condition}'. It has "
+                f"{listed(self.conditions, 40)}. Use one of those, or fit a reference with "
+                "`realism fit` from a folder of that name."
+            )
+        return condition
+
+    def save(self, path: Path) -> None:
+        arrays = {
+            f"{name}/{key}": np.ascontiguousarray(array)
+            for name, part in self.parts.items()
+            for key, array in part.arrays.items()
+        }
+        described = {
+            "format": FORMAT,
+            "conditions": self.conditions,
+            "parts": {name: part.meta for name, part in self.parts.items()},
+            "provenance": self.provenance,
+        }
+        text = json.dumps(described, sort_keys=True)
+        header = {"pytest-realism": text, "checksum": _checksum(text, arrays)}
+        write_atomically(path, safetensors.numpy.save(arrays, header))
+
+
+ReferenceLike = Reference | str | os.PathLike[str]
+
+
+def load_reference(source: ReferenceLike, base: Path = Path()) -> Reference:
+    if isinstance(source, Reference):
+        return source
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"`reference` must be a path or '{DEFAULT_REFERENCE}', not {source!r}.")
+    name = os.fspath(source)
+    if name.startswith("builtin:") and name not in BUILTIN:
+        raise InputError(f"There is no reference {name}. {did_you_mean(name, BUILTIN)}")
+    path = BUILTIN.get(name) or path_from(base, name)
+    content = read_bytes(path, "reference", MOST_BYTES)
+    return _parse(content, name if name in BUILTIN else path.name)
+
+
+@functools.lru_cache(maxsize=4)
+def _parse(content: bytes, name: str) -> Reference:
+    try:
+        arrays = safetensors.numpy.load(content)
+        header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])["__metadata__"]
+        described = json.loads(header["pytest-realism"])
+        if described["format"] != FORMAT:
+            raise InputError(
+                f"The reference {name} has format {described['format']}, and this version reads "
+                f"format {FORMAT}. Upgrade pytest-realism."
+            )
+        if header["checksum"] != _checksum(header["pytest-realism"], arrays):
+            raise ValueError("its checksum does not match")
+        parts = {part: Part({}, dict(meta)) for part, meta in described["parts"].items()}
+        for key, array in arrays.items():
+            part, _, own_key = key.partition("/")
+            parts[part].arrays[own_key] = array
+        conditions = [str(condition) for condition in described["conditions"]]
+        return Reference(name, conditions, parts, dict(described["provenance"]), digest_of(content))
+    except (SafetensorError, *_MALFORMED) as error:
+        raise _damaged(name, error) from None
+
+
+def _checksum(text: str, arrays: dict[str, Any]) -> str:
+    digest = hashlib.sha256(text.encode())
+    for key, array in sorted(arrays.items()):
+        digest.update(f"{key}{array.dtype.str}{array.shape}".encode() + array.tobytes())
+    return digest.hexdigest()
+
+
+def _damaged(name: str, error: Exception) -> InputError:
+    return InputError(
+        f"{name} is damaged or is not a reference ({type(error).__name__}: {str(error)[:100]}). "
+        "Restore it, or make it again with `realism fit`."
+    )
