@@ -1,0 +1,54 @@
+"""Rule-based weather over corpus frames, made once and kept under build/."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from pytest_realism.dataset.examples import Examples
+from pytest_realism.dataset.frame import Frame
+from pytest_realism.files import digest_file
+
+ROOT = Path(__file__).parents[1]
+WORK = ROOT / "build" / "bench"
+SCRIPT = ROOT / "examples" / "weather_study" / "rule_based.py"
+# imgaug needs numpy 1.23. `make .venv-imgaug` makes its environment.
+PYTHONS = {
+    "albumentations": sys.executable,
+    "imgaug": os.environ.get("IMGAUG_PYTHON", str(ROOT / ".venv-imgaug" / "bin" / "python")),
+}
+ORIGINALS = 40
+
+
+def clear_originals(corpus: Examples, batch: int) -> Examples:
+    """Forty clear BDD100K frames, one for each ride. Batches share no ride."""
+    clear = corpus.subset(
+        corpus.real & (corpus.sources == "bdd100k") & (corpus.conditions == "clear")
+    )
+    rides = np.unique(clear.scenes, return_index=True)[1].tolist()
+    rides.sort(key=lambda index: clear.frames[index].file_digest)
+    return clear.subset(np.array(rides[batch * ORIGINALS : (batch + 1) * ORIGINALS]))
+
+
+def edit(library: str, originals: Examples, label: str) -> Examples:
+    """The library's fog, rain, snow and night over each original, in the original's scene."""
+    inputs, out = WORK / "originals" / label, WORK / library / label
+    inputs.mkdir(parents=True, exist_ok=True)
+    for frame in originals.frames:
+        shutil.copyfile(frame.path, inputs / frame.path.name)
+    if len(list(out.glob("*/*.jpg"))) != 4 * len(originals):
+        subprocess.run([PYTHONS[library], SCRIPT, library, inputs, out], check=True)
+    scene = dict(zip((f.path.stem for f in originals.frames), originals.scenes, strict=True))
+    paths = sorted(out.glob("*/*.jpg"))
+    return Examples(
+        [Frame(path.relative_to(WORK).as_posix(), path, digest_file(path)) for path in paths],
+        np.full(len(paths), "filtered"),
+        np.full(len(paths), library),
+        np.array([path.parent.name for path in paths]),
+        np.array([scene[path.stem] for path in paths]),
+    )

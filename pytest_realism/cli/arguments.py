@@ -1,0 +1,65 @@
+"""Arguments that several sub-commands share."""
+
+from __future__ import annotations
+
+import argparse
+from dataclasses import fields
+from typing import Any
+
+from pytest_realism.dataset.spec import DATASET_KEYS
+from pytest_realism.settings import PRECISIONS, Settings
+
+Commands = Any  # argparse keeps the type of its sub-parsers private.
+EXIT_STATUS = {"pass": 0, "recorded": 0, "waived": 0, "fail": 1, "inconclusive": 3}
+
+
+def add_file_keys(parser: argparse.ArgumentParser) -> None:
+    """The dataset keys that say which files are frames, and how to read them."""
+    add = parser.add_argument_group("files").add_argument
+    add("--include", action="append", metavar="GLOB", help="use only these files")
+    add("--exclude", action="append", metavar="GLOB", help="leave these files out")
+    add("--scenes", metavar="RULE", help="a pattern, a CSV file or 'folders' (default: content)")
+    add("--bit-depth", "--bit_depth", type=int, metavar="N", help="bits used in 16-bit files")
+    add("--clip-frames", type=int, metavar="N", help="frames taken from each clip (default: 16)")
+
+
+def add_dataset_keys(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--condition", help="what the frames claim to show, such as fog")
+    add("--originals", metavar="DIR", help="the unedited frames")
+    add("--boxes", metavar="LABELS", help="COCO or YOLO labels of the originals")
+    add("--groups", metavar="PATTERN", help="limits must hold in each group, such as a camera")
+    add("--sample", type=int, metavar="N", help="how many frames the costly checks see")
+    add("--reference", metavar="FILE", help="from `realism fit` (default: builtin:roads)")
+    add_file_keys(parser)
+
+
+def add_compute_settings(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("computing").add_argument
+    add("--device", help="auto, cpu, mps, cuda or cuda:N")
+    add("--precision", choices=PRECISIONS, help="auto uses bfloat16 where it is quicker")
+    add("--batch-size", type=int, metavar="N", help="default: sized to the device")
+    add("--scheduler", metavar="ADDRESS", help="run per-frame work on this Dask cluster")
+    add("--cache-limit-gb", type=float, metavar="GB", help="for cached features (default: 10)")
+
+
+def add_jury_settings(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("judges over HTTP").add_argument
+    add("--live", action="store_true", help="allow calls for verdicts that are not stored")
+    add("--max-calls", type=int, metavar="N", help="the run's budget of calls (default: 500)")
+    add("--allow-host", action="append", dest="allowed_hosts", metavar="HOST", help="and no other")
+
+
+def dataset_keys(args: argparse.Namespace) -> dict[str, Any]:
+    return _given(args, (*DATASET_KEYS, "reference", "thresholds"))
+
+
+def setting_keys(args: argparse.Namespace) -> dict[str, Any]:
+    return _given(args, tuple(field.name for field in fields(Settings)))
+
+
+def _given(args: argparse.Namespace, names: tuple[str, ...]) -> dict[str, Any]:
+    given = {
+        name: value for name, value in vars(args).items() if name in names and value is not None
+    }
+    return {name: tuple(v) if isinstance(v, list) else v for name, v in given.items()}

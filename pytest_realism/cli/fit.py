@@ -1,0 +1,47 @@
+"""`realism fit`."""
+
+from __future__ import annotations
+
+import argparse
+
+from pytest_realism import api
+from pytest_realism.cli import arguments
+from pytest_realism.embedding.encoder import DEFAULT_ENCODERS
+from pytest_realism.errors import counted
+from pytest_realism.report.terminal import printable
+
+
+def add_to(commands: arguments.Commands) -> None:
+    parser = commands.add_parser("fit", help="fit a reference from your own real frames")
+    add = parser.add_argument
+    add("real", metavar="REAL_ROOT", help="one sub-folder of real frames for each condition")
+    add("--out", required=True, metavar="FILE", help="the reference to write (.safetensors)")
+    add(
+        "--synthetic", metavar="ROOT", help="synthetic frames, to train the probe and texture heads"
+    )
+    add("--encoder", action="append", metavar="NAME", help="a hub name or a folder; repeatable")
+    add("--no-builtin", action="store_true", help="carry nothing over from builtin:roads")
+    add("--licence", action="append", metavar="TEXT", help="of the frames; shown in every report")
+    arguments.add_file_keys(parser)
+    arguments.add_compute_settings(parser)
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> int:
+    reference = api.fit(
+        args.real,
+        args.out,
+        synthetic=args.synthetic,
+        encoders=args.encoder or DEFAULT_ENCODERS,
+        builtin=not args.no_builtin,
+        licences=args.licence or (),
+        **arguments.dataset_keys(args),
+        **arguments.setting_keys(args),
+    )
+    lines = [f"Wrote {args.out}"]
+    for row in reference.provenance["counts"]:
+        scenes = counted(row["scenes"], "scene")
+        lines.append(f"  {row['name']}: {counted(row['frames'], 'frame')} in {scenes}")
+    lines += [f"  note  {note}" for note in reference.provenance["notes"]]
+    print(printable("\n".join(lines)))
+    return 0

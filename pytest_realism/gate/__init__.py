@@ -1,0 +1,1 @@
+"""From metrics to a verdict: threshold files, limits, waivers and baselines."""

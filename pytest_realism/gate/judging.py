@@ -1,0 +1,119 @@
+"""Holding a measurement to a file's limits, and saying what to look at when it falls short."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import asdict, replace
+from datetime import UTC, datetime
+
+import numpy as np
+
+from pytest_realism.errors import InputError, counted, did_you_mean, listed
+from pytest_realism.evaluation.evidence import Evidence
+from pytest_realism.evaluation.measurement import Measurement
+from pytest_realism.gate.limits import Limit
+from pytest_realism.gate.rules import Rule
+from pytest_realism.gate.thresholds import Thresholds
+from pytest_realism.metrics import METRICS, family_of
+from pytest_realism.stats import Estimate
+
+WORST_SHOWN = 3
+
+
+def judge_limits(measurement: Measurement, thresholds: Thresholds) -> tuple[list[Rule], list[str]]:
+    """A rule for each limit, on the whole dataset and in each group, and notes."""
+    rules, left_out = [], []
+    for limit in thresholds.limits:
+        evidence = measurement.evidence(family_of(limit.metric))
+        if limit.reported_as not in evidence.metrics:
+            if limit.optional and limit.reported_as in evidence.undefined:
+                left_out.append(limit.reported_as)
+                continue
+            raise InputError(f"{thresholds.name} limits {_why_undefined(limit, evidence)}")
+        for group, part in {None: measurement, **measurement.groups}.items():
+            rule = _judge(limit, part, group)
+            if rule.status == "fail":
+                rule = _with_waivers(rule, limit, part, thresholds, measurement.subject.digest)
+            rules.append(rule)
+    # Saying on every run that there are no originals would only be noise.
+    told = [n for n in left_out if measurement.subject.pairing or family_of(n) != "pairs"]
+    return rules, [f"Optional and not measurable here: {listed(told)}."] if told else []
+
+
+def describe(estimate: Estimate, span: tuple[float, float] | None = None) -> str:
+    low, high = span or (estimate.low, estimate.high)
+    if low == high and estimate.value.is_integer():
+        return f"{estimate.value:,.0f}"
+    return f"{estimate.value:.3f} [{low:.2f}, {high:.2f}]"
+
+
+def _judge(limit: Limit, measurement: Measurement, group: str | None) -> Rule:
+    name = limit.reported_as
+    evidence = measurement.evidence(family_of(name))
+    subject = f"{name} in group {group}" if group else name
+    details = {"limit": {key: value for key, value in asdict(limit).items() if key != "metric"}}
+    estimate = evidence.metrics.get(name)
+    doubt = evidence.doubts.get(name) or evidence.undefined.get(name)
+    if estimate is None or doubt or not math.isfinite(estimate.value):
+        why = doubt or "it has no finite value. Check the frames, and the notes below"
+        return Rule(name, "inconclusive", f"{subject} can't be judged: {why}.", group, details)
+
+    status = limit.judge(estimate)
+    shown = describe(estimate, limit.span(estimate) if limit.confidence else None)
+    relation = {"pass": "within", "fail": "outside", "inconclusive": "astride"}[status]
+    lines = [f"{subject} is {shown} (n={estimate.n:,}), {relation} the limit ({limit})."]
+    if status == "inconclusive":
+        scenes = counted(len(np.unique(measurement.subject.scenes)), "scene")
+        lines.append(f"The interval rests on {scenes}. Add scenes to narrow it.")
+    if status == "fail":
+        lines.append(
+            evidence.hints.get(limit.metric, f"It is the {METRICS[limit.metric].meaning}.")
+        )
+        if name in evidence.real:
+            lines.append(f"Real frames score {describe(evidence.real[name])}.")
+        if worst := _worst_frames(limit, estimate, evidence, measurement):
+            lines.append(f"Worst frames: {worst}.")
+    return Rule(name, status, "\n".join(lines), group, {**details, "estimate": estimate.to_json()})
+
+
+def _worst_frames(limit: Limit, estimate: Estimate, evidence: Evidence, part: Measurement) -> str:
+    scores = evidence.scores.get(limit.metric)
+    if scores is None:
+        return ""
+    too_low = limit.min is not None and estimate.value < limit.min
+    badness = (estimate.value - scores) * (1 if too_low else -1)
+    worst = [i for i in np.argsort(-badness, kind="stable")[:WORST_SHOWN] if badness[i] >= 0]
+    worst = worst or [i for i in np.argsort(-badness)[:WORST_SHOWN] if not np.isnan(badness[i])]
+    binary = np.isin(scores[~np.isnan(scores)], (0, 1)).all()
+    names = [part.subject.frames[i].name + ("" if binary else f" ({scores[i]:.2f})") for i in worst]
+    return ", ".join(names)
+
+
+def _with_waivers(
+    rule: Rule, limit: Limit, part: Measurement, thresholds: Thresholds, digest: str
+) -> Rule:
+    """Only a failure can be waived. What is inconclusive stays so."""
+    estimate = part.evidence(family_of(limit.metric)).metrics[limit.reported_as]
+    message = rule.message
+    for waiver in thresholds.waivers:
+        if waiver.metric != limit.reported_as:
+            continue
+        relaxed = waiver.relax(limit)
+        lapse = waiver.why_lapsed(digest, datetime.now(UTC).date())
+        if lapse is None and relaxed.judge(estimate) == "pass":
+            granted = f"Waived to {relaxed} by {waiver.approver} until {waiver.expires}"
+            details = {**rule.details, "waiver": waiver.to_json()}
+            told = f"{rule.message}\n{granted}: {waiver.reason}"
+            return replace(rule, status="waived", message=told, details=details)
+        message += f"\nThe waiver does not apply: {lapse or f'even {relaxed} is not met'}."
+    return replace(rule, message=message)
+
+
+def _why_undefined(limit: Limit, evidence: Evidence) -> str:
+    if why := evidence.undefined.get(limit.reported_as):
+        return f"{limit.reported_as}, but {why}."
+    encoders = [model["name"] for model in evidence.models]
+    return (
+        f"{limit.metric} for the encoder '{limit.encoder}', which the reference does not use. "
+        f"{did_you_mean(limit.encoder or '', encoders)}"
+    )

@@ -1,0 +1,126 @@
+"""Checking a threshold file against the schema, in words that name the key and the likely fix."""
+
+from __future__ import annotations
+
+import math
+from datetime import date, time
+from typing import Any
+
+from jsonschema import Draft202012Validator, ValidationError
+
+from pytest_realism.errors import InputError, did_you_mean
+from pytest_realism.gate.schema import FORMAT, SCHEMA
+from pytest_realism.metrics import FAMILIES, METRICS
+
+_DEEPEST = 8
+_KINDS = {
+    "object": "a table",
+    "array": "a list",
+    "string": "text in quotes",
+    "number": "a number, without quotes",
+    "integer": "a whole number, without quotes",
+    "boolean": "true or false",
+}
+
+
+def validated(parsed: dict[str, Any]) -> dict[str, Any]:
+    """The file's content as plain JSON, with every limit under its metric's full name."""
+    stated = parsed.get("format")
+    if isinstance(stated, int) and stated > FORMAT:
+        raise InputError(
+            f"it has format {stated}, and this version reads format {FORMAT}. "
+            "Upgrade pytest-realism."
+        )
+    content: dict[str, Any] = _plain(parsed, [])
+    if isinstance(content.get("limits"), dict):
+        content["limits"] = _by_full_name(content["limits"])
+    errors = Draft202012Validator(SCHEMA).iter_errors(content)
+    # A misspelt key also leaves a required one missing, and the misspelling is the cause.
+    if error := min(errors, key=lambda error: error.validator == "required", default=None):
+        raise InputError(_explained(error))
+    return content
+
+
+def _plain(value: Any, path: list[str]) -> Any:
+    if len(path) > _DEEPEST:
+        raise InputError(f"`{'.'.join(path)}` is nested too deeply.")
+    if isinstance(value, dict):
+        return {key: _plain(item, [*path, key]) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_plain(item, [*path, str(index)]) for index, item in enumerate(value)]
+    if isinstance(value, int | float) and not abs(value) < 1e15:
+        raise InputError(f"`{'.'.join(path)}` must be an ordinary number.")
+    return value.isoformat() if isinstance(value, date | time) else value
+
+
+def _by_full_name(limits: dict[str, Any]) -> dict[str, Any]:
+    """TOML reads `jury.acceptance` as a table in a table, and "jury.acceptance" as one key."""
+    flat: dict[str, Any] = {}
+    for key, value in limits.items():
+        nested = isinstance(value, dict) and "." not in key and not {"min", "max"} & value.keys()
+        entries = {f"{key}.{inner}": v for inner, v in value.items()} if nested else {key: value}
+        for name, limit in entries.items():
+            if name not in METRICS:
+                raise InputError(f"there is no metric `{name}`. {_nearest_metric(name)}")
+            if name in flat:
+                raise InputError(f"`{name}` is limited twice. Keep one.")
+            if not isinstance(limit, dict | list):
+                side = "min" if METRICS[name].better == "higher" else "max"
+                raise InputError(f"`{name}` needs a side: write {name} = {{ {side} = {limit} }}.")
+            flat[name] = limit
+    return flat
+
+
+def _nearest_metric(name: str) -> str:
+    family = name.partition(".")[0].lower()
+    return did_you_mean(
+        name, [m for m in METRICS if family not in FAMILIES or m.startswith(family)]
+    )
+
+
+def _explained(error: ValidationError) -> str:
+    where = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in error.absolute_path)
+    where = where.removeprefix(".").removeprefix("limits.")
+    inside = f" in `{where}`" if where else ""
+    rule: Any = error.validator_value
+    found: Any = error.instance
+    schema: Any = error.schema
+    match error.validator:
+        case "additionalProperties":
+            key = next(key for key in found if key not in schema["properties"])
+            if key in FAMILIES or key in METRICS:
+                return f"unknown key `{key}`{inside}. Limits belong under [limits]."
+            if where and key in SCHEMA["properties"]:
+                return f"unknown key `{key}`{inside}. Move it above the first [table]."
+            return f"unknown key `{key}`{inside}. {did_you_mean(key, schema['properties'])}"
+        case "required":
+            key = next(key for key in rule if key not in found)
+            example = f" Start the file with: format = {FORMAT}" if key == "format" else " Add it."
+            return f"`{key}` is missing{inside}.{example}"
+        case "maximum" | "exclusiveMaximum" if rule == 1 and 1 < found <= 100:
+            return (
+                f"`{where}` is {found}, but shares run from 0 to 1. Did you mean {found / 100:g}?"
+            )
+        case "type":
+            kinds = " or ".join(
+                _KINDS[kind] for kind in ([rule] if isinstance(rule, str) else rule)
+            )
+            return f"`{where}` must be {kinds}, not {repr(found)[:80]}."
+        case "enum":
+            return f"`{where}` can't be {repr(found)[:80]}. {did_you_mean(str(found), rule)}"
+    return f"`{where}`: {error.message[:200]}."
+
+
+def check_sides(name: str, low: float | None, high: float | None) -> None:
+    """A limit must be able both to pass and to fail."""
+    least, most = METRICS[name].bounds
+    if low is None and high is None:
+        raise InputError(f"`{name}` has neither `min` nor `max`. Add one.")
+    if (-math.inf if low is None else low) > (math.inf if high is None else high):
+        raise InputError(f"`{name}` can never pass: min {low} is above max {high}. Swap them.")
+    # A count of 1 can fail: no frames at all never passes.
+    if (low is None or (low <= least and least != 1)) and (high is None or high >= most):
+        raise InputError(
+            f"`{name}` can never fail: its values run from {least:g} to {most:g}. "
+            "Tighten the limit, or remove it."
+        )

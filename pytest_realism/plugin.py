@@ -1,0 +1,123 @@
+"""The pytest entry point. It is loaded in every run, so it imports the rest only when used."""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    from pytest_realism.testrun.gates import Realism
+
+_GATES: pytest.StashKey[Realism] = pytest.StashKey()
+# Each is both --realism-NAME and, with underscores, the ini setting realism_NAME.
+_SETTINGS = {
+    "max-calls": "the run's budget of calls to judges over HTTP (default: 500)",
+    "scheduler": "run per-frame work on the Dask cluster at this address",
+    "device": "auto, cpu, mps, cuda or cuda:N",
+    "precision": "auto, float32 or bfloat16",
+    "batch-size": "frames in a batch (default: sized to the device)",
+    "cache-limit-gb": "the size limit of cached features (default: 10)",
+}
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("realism")
+    group.addoption("--realism-update", action="store_true", help="record baselines")
+    group.addoption("--realism-live", action="store_true", help="allow calls to judges over HTTP")
+    for name, meaning in _SETTINGS.items():
+        group.addoption(f"--realism-{name}", metavar="VALUE", help=meaning)
+        parser.addini(f"realism_{name.replace('-', '_')}", meaning)
+    parser.addini("realism_cache_dir", "the cache's folder, unless REALISM_CACHE_DIR is set")
+    parser.addini("realism_allowed_hosts", "the only hosts that judges may be on", type="args")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers",
+        "realism(path, condition, thresholds=..., reference=..., originals=..., ...): "
+        "hold a folder of frames to a threshold file before the test's body runs",
+    )
+    config.pluginmanager.register(_Run(config), "realism-run")
+
+
+@pytest.fixture
+def realism(request: pytest.FixtureRequest) -> Realism:
+    """Check or measure frames made inside the test: `realism.check(folder, condition="fog")`."""
+    return _gates(request.node)
+
+
+@pytest.fixture
+def realism_result(request: pytest.FixtureRequest) -> Any:
+    """The result of the test's `realism` marker. A family is computed on first access."""
+    return _gates(request.node).marker_result()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_call(item: pytest.Item) -> None:
+    # Here and not in set-up, so that a broken gate is FAILED and fixtures may make the frames.
+    if item.get_closest_marker("realism"):
+        _gates(item).enforce_markers()
+
+
+# Outermost, so that it sees what xfail made of the report.
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport(
+    item: pytest.Item, call: pytest.CallInfo[None]
+) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    report = yield
+    if _GATES in item.stash or (call.excinfo and _is_ours(call.excinfo.type)):
+        _gates(item).amend(report, call)
+    return report
+
+
+def _is_ours(error: type[BaseException]) -> bool:
+    return error.__module__.startswith("pytest_realism.")
+
+
+def _gates(item: pytest.Item) -> Realism:
+    if _GATES not in item.stash:
+        from pytest_realism.testrun.gates import Realism
+
+        item.stash[_GATES] = Realism(item)
+    return item.stash[_GATES]
+
+
+class _Run:
+    """Gathers the gates' results, which reach the controller on the tests' reports."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        self.config = config
+        self.reports: list[pytest.TestReport] = []
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if hasattr(report, "realism"):
+            self.reports.append(report)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_report_teststatus(self, report: pytest.TestReport) -> tuple[str, str, Any] | None:
+        if report.when == "call" and report.passed and not hasattr(report, "wasxfail"):
+            verdicts = {document["verdict"] for document in getattr(report, "realism", ())}
+            for verdict in ("recorded", "waived"):
+                if verdict in verdicts:
+                    return verdict, verdict[0], (verdict.upper(), {"yellow": True})
+        return None
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        from pytest_realism.testrun.options import share_run
+
+        share_run(self.config, node.workerinput)
+
+    def pytest_sessionfinish(self) -> None:
+        if self.reports and not hasattr(self.config, "workerinput"):
+            from pytest_realism.testrun.summary import finish_run
+
+            finish_run(self.config, self.reports)
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        if self.reports:
+            from pytest_realism.testrun.summary import write_summary
+
+            write_summary(terminalreporter, self.reports)

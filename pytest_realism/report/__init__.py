@@ -1,0 +1,1 @@
+"""Showing results. Every form is made from the JSON document, which is plain data."""

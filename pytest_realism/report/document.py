@@ -1,0 +1,97 @@
+"""A result as the JSON document that `--json` writes."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pytest_realism.dataset.scenes import describe_rule
+from pytest_realism.evaluation.measurement import Measurement
+from pytest_realism.files import write_atomically
+from pytest_realism.gate.provenance import provenance
+from pytest_realism.gate.result import Result
+from pytest_realism.stats import Estimate
+
+FORMAT = 1
+Document = dict[str, Any]
+
+
+def to_document(result: Result, *, with_frames: bool = True) -> Document:
+    measurement = result.measurement
+    measurement.evidence("frames")
+    subject, families = measurement.subject, measurement.computed
+    spec = subject.spec
+    return {
+        "format": FORMAT,
+        "verdict": result.verdict or "measured",
+        "dataset": {
+            "path": _shown(spec.path, result.base),
+            "condition": spec.condition,
+            "originals": spec.originals and _shown(spec.originals, result.base),
+            "frames": len(subject.frames),
+            "sampled": len(subject.sample),
+            "scenes": len(np.unique(subject.scenes)),
+            "scene_rule": describe_rule(spec.scenes),
+        },
+        "metrics": _estimates(result.metrics),
+        "real": _estimates({k: v for e in families.values() for k, v in e.real.items()}),
+        "groups": {
+            name: _estimates({k: v for e in part.computed.values() for k, v in e.metrics.items()})
+            for name, part in measurement.groups.items()
+        },
+        "rules": [rule.to_json() for rule in result.rules],
+        "notes": [
+            *subject.found.notes,
+            *(note for evidence in families.values() for note in evidence.notes),
+            *result.notes,
+        ],
+        "details": {name: e.details for name, e in families.items() if e.details} | result.details,
+        "frames": _frames(measurement) if with_frames else [],
+        "provenance": provenance(measurement, result.thresholds, result.base) | result.provenance,
+    }
+
+
+def write_json(path: Path, document: Document) -> None:
+    """One line for each frame, which keeps a large file quick to write and easy to search."""
+    head = json.dumps({**document, "frames": []} if "frames" in document else document, indent=1)
+    if frames := document.get("frames"):
+        rows = ",\n  ".join(map(json.dumps, frames))
+        head = head.replace('\n "frames": []', f'\n "frames": [\n  {rows}\n ]', 1)
+    write_atomically(path, head + "\n")
+
+
+def _estimates(estimates: dict[str, Estimate]) -> dict[str, Any]:
+    return {name: estimate.to_json() for name, estimate in estimates.items()}
+
+
+def _frames(measurement: Measurement) -> list[dict[str, Any]]:
+    subject, families = measurement.subject, measurement.computed.values()
+    columns = {
+        name: np.round(scores.astype(np.float64), 4)
+        for evidence in families
+        for name, scores in evidence.scores.items()
+        if not name.startswith("frames.")  # These are the flags.
+    }
+    rows = []
+    for index, frame in enumerate(subject.frames):
+        scores = ((name, column.item(index)) for name, column in columns.items())
+        row = {
+            "path": frame.name,
+            "scene": subject.scenes.item(index),
+            "scores": {name: score for name, score in scores if math.isfinite(score)},
+            "flags": [flag for evidence in families for flag in evidence.flags.get(index, ())],
+        }
+        if subject.pairing:
+            row["original"] = subject.pairing.originals[index].name
+        rows.append(row)
+    return rows
+
+
+def _shown(path: Path, base: Path) -> str:
+    full, root = Path(os.path.abspath(path)), Path(os.path.abspath(base))  # noqa: PTH100
+    return (full.relative_to(root) if full.is_relative_to(root) else full).as_posix()

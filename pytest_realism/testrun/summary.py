@@ -1,0 +1,38 @@
+"""The end of a pytest run that used the plugin. Only the controller does this."""
+
+from __future__ import annotations
+
+import shutil
+from contextlib import suppress
+from typing import Any
+
+import pytest
+
+from pytest_realism.errors import RealismError
+from pytest_realism.features.store import trim_features
+from pytest_realism.report.terminal import explain, headline, printable
+from pytest_realism.testrun.options import settings_of
+
+
+def finish_run(config: pytest.Config, reports: list[pytest.TestReport]) -> None:
+    with suppress(RealismError):  # The tests have already failed on a bad setting or cache.
+        settings = settings_of(config)
+        if settings.shared_dir:
+            shutil.rmtree(settings.shared_dir, ignore_errors=True)
+        trim_features(settings)
+
+
+def write_summary(terminal: Any, reports: list[pytest.TestReport]) -> None:
+    gates = [
+        (r.nodeid, d) for r in sorted(reports, key=lambda r: r.nodeid) for d in vars(r)["realism"]
+    ]
+    if gates:
+        terminal.section("realism")
+    for nodeid, document in gates:
+        terminal.line(printable(nodeid), bold=True)
+        if terminal.verbosity > 0 or document["verdict"] in ("waived", "recorded"):
+            terminal.line(explain(document))
+            continue
+        terminal.line(headline(document))
+        for note in document["notes"]:
+            terminal.line(printable(f"  note  {note}"))

@@ -1,0 +1,52 @@
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from benchmarks.corpus import CORPUS
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+# pytester moves HOME, and the models must not be downloaded again for each test.
+os.environ.setdefault("HF_HOME", str(Path.home() / ".cache" / "huggingface"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shared_cache():
+    """One cache for the session, so that each frame is embedded once and no user's is touched."""
+    with (
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        patch.setenv("REALISM_CACHE_DIR", os.environ.get("REALISM_TEST_CACHE", folder))
+        yield
+
+
+@pytest.fixture
+def empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("REALISM_CACHE_DIR", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    if not (CORPUS / "manifest.csv").exists():
+        pytest.skip("needs the image corpus: put it in ../shared/corpus, or set REALISM_CORPUS")
+    return CORPUS
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run the `realism` command here, and give its exit status and everything it printed."""
+    from pytest_realism.cli import main
+
+    def run(*arguments):
+        capsys.readouterr()
+        status = main([str(argument) for argument in arguments])
+        printed = capsys.readouterr()
+        return status, printed.out + printed.err
+
+    return run
