@@ -1,0 +1,207 @@
+"""`texture.*`: four scores, their fusion in the paper's form, and a diagnosis."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+from pytest_realism import belief, stats
+from pytest_realism.arrays import Floats
+from pytest_realism.errors import InputError, counted
+from pytest_realism.evaluation.evidence import Evidence, spread_over
+from pytest_realism.evaluation.fusion import MASSES
+from pytest_realism.evaluation.subject import Subject
+from pytest_realism.evaluation.texture_tally import Tally, extractors_for, tally
+from pytest_realism.features.extractor import Extractor
+from pytest_realism.metrics import SHARE
+from pytest_realism.texture import diagnosis, hamec
+from pytest_realism.texture.fusion import SILENCE, Fusion, discounted
+from pytest_realism.texture.haralick import FEATURES
+from pytest_realism.texture.likeness import vouched_share
+from pytest_realism.texture.model import CRITERIA, Heads, RealFrames, TextureModel
+from pytest_realism.texture.scale import FLATTEST_SHAPE, NARROWEST
+from pytest_realism.texture.statistics import LEARNED
+
+_SCORES = [f"texture.{name}" for name in CRITERIA]
+_FUSED = [f"texture.{mass}" for mass in belief.MASSES]
+_SIZE_RULE = f"at least {NARROWEST} px wide, and at most {FLATTEST_SHAPE} times as wide as high"
+_OWN_FIT = "Fit a reference on your own frames with `realism fit --synthetic`"
+
+
+def extractors(subject: Subject) -> list[Extractor]:
+    subject.reference.require_condition(subject.spec.condition)
+    return extractors_for(_model(subject).heads, subject.settings.device)
+
+
+def measure(subject: Subject) -> Evidence:
+    model = _model(subject)
+    real = model.real.get(subject.reference.require_condition(subject.spec.condition))
+    found, evidence = tally(subject, model.heads), Evidence()
+    if small := int((~found.large).sum()):
+        evidence.flag(subject.sample[~found.large], "too small for texture")
+        evidence.notes.append(
+            f"Texture counts {counted(small, 'frame')} as uncertainty: too small to score. "
+            f"A frame must be {_SIZE_RULE}."
+        )
+    if not found.large.any():
+        return _unscored(subject, evidence)
+    scores, contributions = found.set_scores()
+    evidence.metrics["texture.hamec"] = _estimate(scores[:, -1], found)
+    evidence.details = {"hamec": _hamec_details(contributions[0], found, real)}
+    if found.patches < hamec.FEWEST_PATCHES:
+        evidence.doubts["texture.hamec"] = "it reads hue, and these frames have too little colour"
+        scores[:, -1] = np.nan
+    if model.heads:
+        _add_learned(evidence, subject, found, real, model.heads)
+        _add_fused(evidence, subject, found, scores, model.heads)
+    else:
+        why = f"the reference has no texture heads. {_OWN_FIT}"
+        evidence.undefined = dict.fromkeys([*_SCORES[:-1], *_FUSED, MASSES], why)
+    _add_diagnosis(evidence, subject, found, real)
+    return evidence
+
+
+def _model(subject: Subject) -> TextureModel:
+    model = subject.reference.model("texture", TextureModel.from_part)
+    if model is None:
+        raise InputError(f"{subject.reference.name} holds no texture. Fit it again.")
+    return model
+
+
+def _unscored(subject: Subject, evidence: Evidence) -> Evidence:
+    """Nothing is known: the scores could be anything, and all belief is uncertainty."""
+    evidence.metrics = dict.fromkeys(_SCORES, stats.Estimate.of(0.5, 0, lambda _: SHARE))
+    evidence.metrics |= {name: stats.exact(m, 0) for name, m in zip(_FUSED, SILENCE, strict=True)}
+    why = f"the frames are too small to score. Give frames {_SIZE_RULE}"
+    evidence.doubts = dict.fromkeys(evidence.metrics, why)
+    evidence.masses = _by_frame(subject, np.tile(SILENCE, (len(subject.sample), 1)))
+    return evidence
+
+
+def _add_learned(
+    evidence: Evidence, subject: Subject, found: Tally, real: RealFrames | None, heads: Heads
+) -> None:
+    chosen = subject.sample[found.large]
+    for column, name in enumerate(_SCORES[:-1]):
+        values = found.scores[:, column]
+        evidence.metrics[name] = stats.mean(values, subject.scenes[chosen], bounds=SHARE)
+        evidence.scores[name] = spread_over(len(subject.frames), chosen, values)
+        if real:
+            evidence.real[name] = stats.mean(real.scores[:, column], real.scenes, bounds=SHARE)
+    evidence.details["form"] = heads.network.name if heads.network else "compact"
+    if network := heads.network:
+        evidence.models = [{"role": "texture", "name": network.name, "revision": network.revision}]
+
+
+def _add_fused(
+    evidence: Evidence, subject: Subject, found: Tally, scores: Floats, heads: Heads
+) -> None:
+    options, alike = subject.options["texture"], float(found.alike.mean())
+    tau = subject.options["belief"].get("tau", belief.TAU)
+    reliability = heads.reliability | dict(options.get("reliability", {}))
+    fusion = Fusion(reliability, options.get("tau", tau), vouched_share(alike))
+    scored = float(found.large.mean())
+    for name, values in zip(_FUSED, discounted(fusion.fused(scores), scored).T, strict=True):
+        evidence.metrics[name] = _estimate(values, found)
+
+    def by_frame(masses: Floats) -> Floats:
+        everyone = np.tile(SILENCE, (len(found.large), 1))
+        everyone[found.large] = masses
+        return _by_frame(subject, everyone)
+
+    evidence.masses = by_frame(replace(fusion, tau=tau).as_one_source(found.scores))
+    evidence.scores |= zip(_FUSED, by_frame(fusion.fused(found.scores)).T, strict=True)
+    for name, masses in zip(LEARNED, fusion.each(found.scores), strict=True):
+        for mass, values in zip(belief.MASSES[:2], by_frame(masses).T, strict=False):
+            evidence.scores[f"texture.{name}.{mass}"] = values
+    evidence.details |= {"tau": fusion.tau, "criteria": {}}
+    for name, masses in zip(CRITERIA, fusion.each(scores[0]), strict=True):
+        evidence.details["criteria"][name] = {
+            "score": round(evidence.metrics[f"texture.{name}"].value, 4),
+            "reliability": reliability[name],
+            **dict(zip(belief.MASSES, masses.round(4).tolist(), strict=True)),
+        }
+    if fusion.vouched < 1:
+        evidence.notes.append(
+            f"Only {alike:.0%} of the frames have texture like the reference's real frames, so "
+            f"{1 - fusion.vouched:.0%} of any belief that they are real counts as uncertainty."
+        )
+    if evidence.metrics["texture.uncertain"].value > belief.MOST_UNCERTAINTY:
+        why = f"nearly all of texture's belief is uncertainty: {_why_uncertain(fusion, scored)}"
+        evidence.doubts |= dict.fromkeys(_FUSED, why)
+
+
+def _why_uncertain(fusion: Fusion, scored: float) -> str:
+    if scored < 0.5:
+        return f"most frames are too small to score. Give frames {_SIZE_RULE}"
+    if max(fusion.reliability.values()) < 0.3:
+        return f"its scores are near chance on frames that the fit did not see. {_OWN_FIT}"
+    if fusion.vouched < 0.5:
+        return "the frames are unlike any that the heads met. Add such frames to the fit"
+    return "the scores are near tau. Add frames, or limit another family"
+
+
+def _add_diagnosis(
+    evidence: Evidence, subject: Subject, found: Tally, real: RealFrames | None
+) -> None:
+    evidence.details["diagonal"] = diagnosis.diagonal(found.traits)
+    evidence.details["pictures"] = {
+        name: {
+            "set": picture.round(6).tolist(),
+            "real": _plain(getattr(real, f"{name}_picture"), 6) if real else None,
+        }
+        for name, picture in found.pictures.items()
+    }
+    condition = subject.spec.condition
+    if real is None:
+        evidence.details["diagnosis"] = []
+        evidence.notes.append(
+            f"There is no texture diagnosis: the reference's {condition} frames are too small."
+        )
+        return
+    scenes = len(np.unique(found.pools)), len(np.unique(real.scenes))
+    entries = diagnosis.diagnose(found.traits, scenes[0], real.traits, scenes[1])
+    evidence.details["diagnosis"] = entries
+    if faults := [entry["message"] for entry in entries if entry["fault"]]:
+        told = " ".join(fault[0].upper() + fault[1:] for fault in faults)
+        evidence.hints = dict.fromkeys([*_SCORES, *_FUSED], told)
+
+
+def _hamec_details(contributions: Floats, found: Tally, real: RealFrames | None) -> dict[str, Any]:
+    def named(values: Floats) -> dict[str, float]:
+        return dict(zip(FEATURES, _plain(values, 4), strict=True))
+
+    return {
+        "patches": found.patches,
+        "signs": hamec.SIGNS,
+        "contributions": named(contributions),
+        "real_contributions": named(real.contributions) if real else None,
+        "real": _plain(hamec.hamec(real.contributions), 4) if real else None,
+    }
+
+
+def _estimate(values: Floats, found: Tally) -> stats.Estimate:
+    """From the set's value and then its resamples'. Few scenes widen it, as in `stats.mean`."""
+    value, count = float(values[0]), len(np.unique(found.pools))
+
+    def interval(confidence: float) -> tuple[float, float]:
+        if count == 1:
+            return SHARE
+        upper = (1 + confidence) / 2
+        widen = stats.student_t(count - 1, upper) / NormalDist().inv_cdf(upper)
+        reach = np.quantile(values[1:], [1 - upper, upper]) - value
+        low, high = np.clip(value + reach * widen * np.sqrt(count / (count - 1)), *SHARE)
+        return min(value, float(low)), max(value, float(high))
+
+    return stats.Estimate.of(value, len(found.pools), interval)
+
+
+def _by_frame(subject: Subject, sampled: Floats) -> Floats:
+    return spread_over(len(subject.frames), subject.sample, sampled)
+
+
+def _plain(values: Floats, digits: int) -> Any:
+    return np.asarray(values, np.float64).round(digits).tolist()

@@ -1,0 +1,1 @@
+"""Texture fidelity: maps of a frame, scores over them, and a diagnosis."""

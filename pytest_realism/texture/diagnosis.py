@@ -1,0 +1,108 @@
+"""How a set's texture differs from that of real frames, and what to change."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pytest_realism.arrays import Floats
+from pytest_realism.texture.traits import TRAITS
+
+PERCENTILES = np.linspace(0, 100, 41)
+# Real cameras leave under a twentieth of their levels empty.
+DISCONTINUOUS = 0.1
+LEAST_RATIO = 1.2
+STANDARD_ERRORS = 2.5
+
+
+@dataclass(frozen=True)
+class Fault:
+    name: str
+    advice: str
+
+
+@dataclass(frozen=True)
+class Wording:
+    measure: str  # a template for one value
+    floor: float  # Added to both sides of a ratio, so that small values can't make a large one.
+    lower: Fault | None
+    higher: Fault | None
+
+
+# In the order of TRAITS, which puts causes first: banding and blur both change the noise too.
+WORDING = {
+    "missing_levels": Wording(
+        "{:.0%} of levels are empty",
+        DISCONTINUOUS / (LEAST_RATIO - 1),
+        None,
+        Fault("missing grey levels", "To end the banding, render at more bits and dither"),
+    ),
+    "edge_width": Wording(
+        "edges are {:.1f} px wide",
+        0.0,
+        Fault("too sharp", "Add anti-aliasing or a lens model, or sharpen less"),
+        Fault("too smooth", "Look for blur, upscaling or temporal anti-aliasing"),
+    ),
+    "noise": Wording(
+        "fine grain is {:.2f} grey levels",
+        0.02,
+        Fault("too little sensor noise", "Add a sensor model, or denoise less"),
+        Fault("too much noise", "Add less grain, or take more samples a pixel"),
+    ),
+    "contrast": Wording(
+        "brightness varies by {:.0f} grey levels",
+        1.0,
+        Fault("low contrast", "Check exposure, tone mapping and shadows"),
+        Fault("high contrast", "Check tone mapping, haze and ambient light"),
+    ),
+    "hue_range": Wording(
+        "hues cover {:.0f} degrees",
+        5.0,
+        Fault("narrow hues", "Vary materials and lights, or remove a colour cast"),
+        Fault("wide hues", "Check materials and colour noise"),
+    ),
+}
+
+
+def diagnose(traits: Floats, scenes: int, real: Floats, real_scenes: int) -> list[dict[str, Any]]:
+    """One entry for each trait. `real` holds PERCENTILES of real frames, a column for each trait.
+
+    A trait is at fault when the set's median is outside the middle half of real frames, further
+    out still when there are few scenes, and a fifth or more away from their median.
+    """
+    error = 50 * np.sqrt(1 / scenes + 1 / real_scenes)  # of a median's rank, in percentiles
+    reach = float(np.clip(STANDARD_ERRORS * error, 25, 50))
+    entries = []
+    for trait, value, column in zip(TRAITS, np.median(traits, 0).tolist(), real.T, strict=True):
+        low, middle, high = np.interp([50 - reach, 50, 50 + reach], PERCENTILES, column).tolist()
+        wording = WORDING[trait]
+        ratio = (value + wording.floor) / (middle + wording.floor)
+        fault = None
+        if value < low and ratio < 1 / LEAST_RATIO:
+            fault = wording.lower
+        elif value > high and ratio > LEAST_RATIO:
+            fault = wording.higher
+        numbers = {"value": value, "real": middle, "real_low": low, "real_high": high}
+        entries.append(
+            {
+                "trait": trait,
+                **{key: round(number, 4) for key, number in numbers.items()},
+                "direction": "higher" if value > middle else "lower",
+                "fault": fault.name if fault else None,
+                "message": _message(wording, fault, value, middle) if fault else None,
+            }
+        )
+    return entries
+
+
+def diagonal(traits: Floats) -> str:
+    """The paper's two kinds of co-occurrence matrix."""
+    missing = np.median(traits[:, TRAITS.index("missing_levels")])
+    return "discontinuous" if missing > DISCONTINUOUS else "continuous"
+
+
+def _message(wording: Wording, fault: Fault, value: float, real: float) -> str:
+    ours, theirs = wording.measure.format(value), wording.measure.format(real)
+    return f"{fault.name}: {ours}, where in real frames {theirs}. {fault.advice}."
