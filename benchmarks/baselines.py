@@ -1,0 +1,244 @@
+"""What baselines catch, beside pixel RMS and Frechet distance. It prints the docs' tables.
+
+python -m benchmarks.baselines [paired] [noise] [scores] [unpaired] [--no-frechet]
+"""
+
+from __future__ import annotations
+
+import argparse
+import itertools
+import math
+import shutil
+import tempfile
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks import baseline_cases as cases
+from benchmarks.baseline_cases import CONDITIONS, FRAMES, RENDERER, SCRATCH, Gate, frames_of
+from benchmarks.corpus import CORPUS, read_corpus
+from benchmarks.render_faults import ALIASED, FAULTS, Frames, noisy
+from examples.simulator.renderer import draw
+from pytest_realism.arrays import Floats, Ints, Labels
+from pytest_realism.gate.baseline.file import Baseline
+from pytest_realism.gate.baseline.judging import judge_baseline
+from pytest_realism.gate.baseline.options import BaselineOptions
+from pytest_realism.gate.baseline.present import present_run
+from pytest_realism.gate.baseline.table import Scale
+from pytest_realism.gate.result import Result
+
+DRAWS = 200
+RMS_TOLERANCE = 2  # pytest-mpl's default
+SCORED_FRAMES = 4  # bfloat16 is slow on a CPU that has to emulate it
+SCORES = 'scores = ["embedding.distance", "embedding.relative_distance", "embedding.photographic"]'
+JITTER = "a fourth run"
+
+
+def table(head: Iterable[str], rows: Iterable[Iterable[str]]) -> None:
+    lines = [list(head), *map(list, rows)]
+    lines.insert(1, ["---"] * len(lines[0]))
+    print("\n".join(f"| {' | '.join(line)} |" for line in lines), end="\n\n", flush=True)
+
+
+def outcome(result: Result, fault: str) -> str:
+    if result.verdict != "fail":
+        return f"**{result.verdict}**"
+    first = result.rules[0].message.split("\n")[0]
+    return "named" if FAULTS[fault].cause in first else f"caught as: {first}"
+
+
+def paired(with_frechet: bool) -> None:
+    """One recorded run and three, then the two rivals on the cases of one."""
+    verdicts: dict[str, list[str]] = {}
+    rivals: dict[str, list[tuple[float, float]]] = {}
+
+    def add(case: str, cells: list[str], before: Frames, after: Frames) -> None:
+        verdicts.setdefault(case, []).extend(cells)
+        far = cases.frechet(cases.embed(before), cases.embed(after)) if with_frechet else math.nan
+        rivals.setdefault(case, []).append((cases.pixel_rms(before, after), far))
+
+    for source, condition in CONDITIONS.items():
+        frames, fourth = frames_of(source), frames_of(source, 3)
+        runs = [frames_of(source, run) for run in range(3)]
+        whole = Gate.new(condition).record(frames), Gate.new(condition, "runs = 3").record(*runs)
+        for fault in FAULTS:
+            one, three = whole
+            before = cases.sound(source, fault, frames)
+            if cases.needs_halving(source, fault):
+                halves = (cases.sound(source, fault, run) for run in runs)
+                one = Gate.new(condition).record(before)
+                three = Gate.new(condition, "runs = 3").record(*halves)
+            after = cases.broken(source, fault)
+            results = one.run(after), three.run(cases.broken(source, fault, 3))
+            add(fault, [outcome(result, fault) for result in results], before, after)
+        for case, (once, again, suffix) in {
+            "the same frames": (frames, runs[0], ".bmp"),
+            "another lossless format": (frames, runs[0], ".tiff"),
+            "noise of one grey level": (noisy(frames), noisy(fourth), ".bmp"),
+        }.items():
+            results = whole[0].run(once, suffix), whole[1].run(again, suffix)
+            add(case, [str(result.verdict) for result in results], frames, once)
+        add(JITTER, ["", str(whole[1].run(fourth).verdict)], runs[0], fourth)
+    head = [f"{source}, {runs}" for source in CONDITIONS for runs in ("1 run", "3 runs")]
+    table(["Case", *head], ([case, *cells] for case, cells in verdicts.items()))
+    _rivals_table(rivals)
+
+
+def _rivals_table(rivals: dict[str, list[tuple[float, float]]]) -> None:
+    names = list(rivals)
+    figures = np.array(list(rivals.values())).transpose(0, 2, 1).reshape(len(names), -1)
+    faulty = np.array([name in FAULTS for name in names])
+    repeatable = ~faulty & (np.array(names) != JITTER)
+    rows = [[name, *(f"{x:.3g}" for x in row)] for name, row in zip(names, figures, strict=True)]
+    default = (figures[faulty, :3] > RMS_TOLERANCE).sum(0)
+    rows.append(
+        [f"**Caught at the default tolerance of {RMS_TOLERANCE}**", *map(str, default), *[""] * 3]
+    )
+    for label, passing in (("noise passes", repeatable), ("a fourth run passes too", ~faulty)):
+        caught = (figures[faulty] > figures[passing].max(0)).sum(0)
+        rows.append([f"**Caught at the tightest limit where {label}**", *map(str, caught)])
+    table(
+        ["Case", *(f"{way}, {source}" for way in ("RMS", "Frechet") for source in CONDITIONS)], rows
+    )
+
+
+def noise(_: bool) -> None:
+    """False alarms of a paired gate: each three of seven runs, against each of the other four."""
+    rows = []
+    for condition in ("clear", "snow", "night"):
+        runs = [
+            [np.asarray(draw(index, condition=condition, run=run)) for index in range(FRAMES)]
+            for run in range(7)
+        ]
+        probe = Gate.new(condition, "runs = 3")
+        present = [_present(probe, frames) for frames in runs]
+        alarms = []
+        for chosen in itertools.combinations(range(7), 3):
+            old, scale, options = present[chosen[0]]
+            for run in chosen[1:]:
+                old = old.with_run(present[run][0], scale, options.compare)
+            others = (present[run][0] for run in range(7) if run not in chosen)
+            alarms += [_fails(old, new, scale, options) for new in others]
+        rows.append([f"{RENDERER}, {condition}", f"{sum(alarms)} of {len(alarms)}"])
+    table(["Source", "False alarms"], rows)
+
+
+def scores(_: bool) -> None:
+    """Only a model's scores can depend on precision or batch size, so these gates watch three."""
+    rows = []
+    for source, condition in CONDITIONS.items():
+        frames = frames_of(source)[-SCORED_FRAMES:]
+        gate = Gate.new(condition, SCORES).record(frames, precision="float32")
+        empty = Path(tempfile.mkdtemp(dir=SCRATCH))  # Cached rows would hide the batch size.
+        results = [
+            gate.run(frames, precision="bfloat16"),
+            gate.run(frames, precision="float32", batch_size=1, cache_dir=empty),
+            gate.run(noisy(frames), precision="float32"),
+        ]
+        rows.append([source, *(f"{r.verdict} ({_nearest_miss(r):.0%})" for r in results)])
+    table(["Source", "bfloat16", "Batch size 1", "Noise of one grey level"], rows)
+
+
+def _nearest_miss(result: Result) -> float:
+    watched = [p for p in result.details["baseline"]["properties"] if "." in p["name"]]
+    return max(abs(p["current"] - p["baseline"]) / p["smallest_visible"] for p in watched)
+
+
+def unpaired(with_frechet: bool) -> None:
+    corpus, columns = read_corpus(), {}
+    for condition in ("clear", "night"):
+        own = corpus.subset((corpus.sources == "bdd100k") & (corpus.conditions == condition))
+        own = own.subset(np.argsort([frame.name for frame in own.frames]))
+        frames = [cases.read(frame.path) for frame in own.frames]
+        folder = CORPUS / "real" / "bdd100k" / condition
+        vectors = cases.embed_folder(folder) if with_frechet and condition == "clear" else None
+        name = f"BDD100K {condition}"
+        columns[name] = _unpaired_column(name, condition, frames, own.scenes, vectors)
+    frames = [np.asarray(draw(index)) for index in range(200)]
+    vectors = cases.embed(frames) if with_frechet else None
+    columns[RENDERER] = _unpaired_column(RENDERER, "clear", frames, np.arange(200), vectors)
+    head = [label for name in columns for label in (name, "Frechet")]
+    rows = (
+        [case, *(cell for c in columns.values() for cell in c[case])] for case in columns[RENDERER]
+    )
+    table(["Case", *head], rows)
+
+
+def _unpaired_column(
+    source: str, condition: str, frames: Frames, rides: Labels, vectors: Floats | None
+) -> dict[str, list[str]]:
+    """Each case's share of failed draws: ours, and Frechet's at a limit set for 5% false alarms."""
+    gate, chance = Gate.new(condition, 'compare = "distributions"'), np.random.default_rng(0)
+    pool, scale, options = _present(gate, frames)
+    everything = np.flatnonzero(pool.table.defects == "")
+    column, limit = {}, math.nan
+    for recorded in (FRAMES, 15):
+        draws = [_two_sets(everything, rides, recorded, chance) for _ in range(DRAWS)]
+        alarms = [_fails(_part(pool, a), _part(pool, b), scale, options) for a, b in draws]
+        column[f"other scenes, {recorded} recorded"] = [f"{np.mean(alarms):.1%}", ""]
+        if vectors is not None and recorded == FRAMES:
+            limit = np.quantile([cases.frechet(vectors[a], vectors[b]) for a, b in draws], 0.95)
+            column[f"other scenes, {recorded} recorded"][1] = "5%, as set"
+    tested = np.arange(FRAMES) if source == RENDERER else np.sort(draws[0][1])
+    others = everything[~np.isin(rides[everything], rides[tested])]
+    recordings = [chance.choice(others, FRAMES, replace=False) for _ in range(DRAWS)]
+    for fault, (apply, _) in FAULTS.items():
+        old, old_vectors, after = pool, vectors, apply([frames[index] for index in tested])
+        if fault == ALIASED and source == RENDERER:
+            after = cases.broken(source, fault)
+        elif fault == ALIASED:
+            halves = cases.sound(source, fault, frames)
+            old = _present(gate, halves)[0]
+            old_vectors = None if vectors is None else cases.embed(halves)
+        new = _present(gate, after)[0]
+        ours = np.mean([_fails(_part(old, a), new, scale, options) for a in recordings])
+        column[fault] = [f"{ours:.0%}", ""]
+        if old_vectors is not None:
+            theirs = cases.embed(after)
+            over = [cases.frechet(old_vectors[a], theirs) > limit for a in recordings]
+            column[fault][1] = f"{np.mean(over):.0%}"
+    return column
+
+
+def _two_sets(
+    frames: Ints, rides: Labels, recorded: int, chance: np.random.Generator
+) -> tuple[Ints, Ints]:
+    """No ride is on both sides."""
+    names = chance.permutation(np.unique(rides[frames]))
+    first = np.isin(rides[frames], names[: len(names) // 2])
+    return (
+        chance.choice(frames[first], recorded, replace=False),
+        chance.choice(frames[~first], FRAMES, replace=False),
+    )
+
+
+def _present(gate: Gate, frames: Frames) -> tuple[Baseline, Scale, BaselineOptions]:
+    """A run's numbers, which hundreds of draws can then share."""
+    result = gate.run(frames)
+    options = BaselineOptions.of(result.thresholds, None)
+    return *present_run(result.measurement, options), options
+
+
+def _part(run: Baseline, chosen: Ints) -> Baseline:
+    return replace(run, table=run.table.subset(chosen))
+
+
+def _fails(old: Baseline, new: Baseline, scale: Scale, options: BaselineOptions) -> bool:
+    return any(rule.status == "fail" for rule in judge_baseline(old, new, scale, options).rules)
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (paired, noise, scores, unpaired)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)}")
+    parser.add_argument("--no-frechet", action="store_true", help="skip the slowest rival")
+    args = parser.parse_args()
+    for name in args.parts or parts:
+        parts[name](not args.no_frechet)
+    shutil.rmtree(SCRATCH)
+
+
+if __name__ == "__main__":
+    main()

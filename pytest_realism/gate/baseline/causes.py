@@ -1,0 +1,154 @@
+"""From the properties that moved to the few causes that explain them, in a renderer's words."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+import numpy as np
+
+from pytest_realism.arrays import Flags, Floats, Labels
+from pytest_realism.errors import listed
+from pytest_realism.gate.baseline.findings import Direction, Finding, Shift
+from pytest_realism.gate.baseline.table import Scale, column_means
+from pytest_realism.metrics import METRICS
+from pytest_realism.properties.catalogue import BANDS, COLUMN, GRIDS, REGIONS, WHOLE_FRAME
+
+SIDE_EFFECT = 0.4  # a change weaker than this share of the first is taken to follow from it
+LOCAL = 0.3  # a change is regional if most regions moved by less than this share of the worst
+HARM = 0.5  # in standard deviations of real frames
+MOST_EXPLAINED = 2000  # frames whose causes are told apart
+_ADVICE = {
+    "size": "Check the camera's resolution.",
+    "tone": "Brightness changed: check gamma, exposure, tone mapping and sRGB encoding.",
+    "colour": "Check white balance, colour grading and materials.",
+    "edges": "Check anti-aliasing, render scale, texture filtering and post-processing.",
+    "noise": "Check sample counts, the denoiser and film grain.",
+    "banding": "Check the bit depth of render targets and files.",
+    "rows": "Check the row stride, the camera's roll and motion blur.",
+    "score": "Look at the worst frames in the report.",
+}
+_REGIONAL_ADVICE = "Check what is drawn there, its materials and its lighting."
+_GRID_OF = {column: grid.ravel() for grid in GRIDS.values() for column in grid.ravel().tolist()}
+
+
+def steady_findings(
+    shift: Shift, scale: Scale, pairs: tuple[Labels, Floats] | None = None
+) -> list[Finding]:
+    """`pairs` holds each frame's name and its own change, to count the frames that moved."""
+    findings = []
+    for column in _causes(shift, scale):
+        frames = []
+        if pairs:
+            along = np.nan_to_num(pairs[1][:, column]) * np.sign(shift.amount[column])
+            worst = np.argsort(-along, kind="stable")[: (along > scale.smallest[column] / 4).sum()]
+            frames = pairs[0][worst].tolist()
+        findings.append(_finding(column, shift, scale, frames, steady=True))
+    return findings
+
+
+def frame_findings(
+    names: Labels, before: Floats, after: Floats, limits: Floats, scale: Scale
+) -> list[Finding]:
+    """Frames that each went past their own limits, gathered by what happened to them."""
+    worst = np.argsort(-np.nanmax(abs(after - before) / limits, axis=1), kind="stable")
+    by_cause = defaultdict(list)
+    for row in worst[:MOST_EXPLAINED].tolist():
+        shift = Shift(before[row], after[row], limits[row])
+        column = _lead(shift, shift.changed, scale)
+        by_cause[column, shift.amount[column] > 0].append(row)
+    findings = []
+    for (column, _), rows in by_cause.items():
+        shift = Shift(column_means(before[rows]), column_means(after[rows]), scale.smallest)
+        findings.append(_finding(column, shift, scale, names[rows].tolist(), steady=False))
+    if rest := names[worst[MOST_EXPLAINED:]].tolist():
+        findings.append(Finding("smaller changes", _REGIONAL_ADVICE, frames=rest))
+    return findings
+
+
+def amount_in_words(column: int, amount: float, before: float, scale: Scale) -> str:
+    unit = scale.columns[column].unit
+    if unit == "%" and before >= 2:
+        percent = 100 * abs(amount) / before
+        return f"{percent:.0f}%" if percent >= 3 else f"{percent:.1f}%"
+    number = f"{abs(amount):,.0f}" if abs(amount) >= 10 else f"{abs(amount):.2g}"
+    return f"{number} {'levels' if unit == '%' else unit}".strip()
+
+
+def _causes(shift: Shift, scale: Scale) -> list[int]:
+    """One column for each kind of change that stands on its own, and every changed score."""
+    strength = abs(shift.amount) / scale.smallest
+    kinds = np.array([column.kind for column in scale.columns])
+    left, causes = shift.changed & ~scale.is_score, []
+    while left.any():
+        causes.append(_lead(shift, left, scale))
+        first = min(strength[causes[0]], strength[shift.changed & (kinds != "size")].max(initial=1))
+        left &= (kinds != kinds[causes[-1]]) & (strength >= SIDE_EFFECT * first)
+    # A change for the better must not hide a side effect that is much for the worse.
+    harm = abs(shift.after - scale.real) - abs(shift.before - scale.real)
+    harm = np.nan_to_num(harm / np.maximum(scale.real_spread, scale.smallest)) * shift.changed
+    if harm.max() > HARM and all(_direction(c, shift, scale) == "towards" for c in causes):
+        causes.append(int(harm.argmax()))
+    return causes + [int(column) for column in np.flatnonzero(shift.changed & scale.is_score)]
+
+
+def _lead(shift: Shift, changed: Flags, scale: Scale) -> int:
+    """The column that best names the change, which is not always the one that moved most."""
+    strength = np.where(changed, abs(shift.amount) / scale.smallest, 0)
+    rose = changed & (shift.amount > 0)
+    for name, telling in (
+        ("width", changed),
+        ("height", changed),
+        ("banding", rose),
+        ("upscaling", rose),
+    ):
+        if telling[COLUMN[name]]:
+            return COLUMN[name]
+    top = int(strength.argmax())
+    kind = scale.columns[top].kind
+    if kind == "edges" and rose[COLUMN["noise"]]:
+        return COLUMN["noise"]
+    for grid in (grid.ravel() for grid in GRIDS.values()):
+        worst, moved = int(grid[strength[grid].argmax()]), abs(shift.amount[grid])
+        if strength[worst] > strength[top] / 2 and np.median(moved) < LOCAL * moved.max():
+            return worst
+    usual = {"tone": "midtones", "edges": "aliasing" if rose[COLUMN["aliasing"]] else "sharpness"}
+    if kind in usual and strength[COLUMN[usual[kind]]] > SIDE_EFFECT * strength[top]:
+        return COLUMN[usual[kind]]
+    whole = [c for c, own in enumerate(WHOLE_FRAME) if own.kind == kind and changed[c]]
+    return max(whole, key=lambda column: strength[column], default=top)
+
+
+def _finding(column: int, shift: Shift, scale: Scale, frames: list[str], steady: bool) -> Finding:
+    own, amount = scale.columns[column], shift.amount[column]
+    label, advice = own.label, _ADVICE[own.kind]
+    if column in _GRID_OF:
+        label = _place(shift.amount[_GRID_OF[column]] / amount >= 0.5)
+        advice = _REGIONAL_ADVICE
+    size = amount_in_words(column, amount, shift.before[column], scale)
+    cause = f"{label} {size} {own.up if amount > 0 else own.down}"
+    if own.name == "upscaling" and amount > 0:
+        cause = "picture upscaled from half resolution"
+    elif own.kind == "size":
+        sides = [COLUMN["width"], COLUMN["height"]]
+        cause = "size {:.0f}x{:.0f} instead of {:.0f}x{:.0f}".format(
+            *shift.after[sides], *shift.before[sides]
+        )
+    return Finding(cause, advice, _direction(column, shift, scale), frames, steady)
+
+
+def _place(moved: Flags) -> str:
+    for band, regions in BANDS.items():
+        if np.array_equal(np.flatnonzero(moved), regions):
+            return band
+    return listed((region for region, hit in zip(REGIONS, moved, strict=True) if hit), 3)
+
+
+def _direction(column: int, shift: Shift, scale: Scale) -> Direction:
+    own = scale.columns[column]
+    if own.kind == "score":
+        better = (shift.amount[column] > 0) == (METRICS[own.name].better == "higher")
+    elif np.isnan(real := scale.real[column]):
+        return None
+    else:
+        better = abs(shift.after[column] - real) < abs(shift.before[column] - real)
+    return "towards" if better else "away"

@@ -1,0 +1,106 @@
+"""Breakages that leave a pattern of their own, and so can be named outright.
+
+Each test takes rows from before and after, and says which rows show the fault.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from pytest_realism.arrays import Flags, Floats, Labels
+from pytest_realism.gate.baseline.findings import Finding
+from pytest_realism.properties.catalogue import BANDS, COLUMN, GRIDS
+
+BLACK = 4.0  # grey levels
+NOTICEABLE = 1.0  # grey levels, as a root mean square over the regions
+Hits = Iterator[tuple[Finding, Flags]]
+
+FROZEN = Finding("camera frozen", "Check that the camera moves and frames are read anew.", "away")
+_REGIONAL = np.stack(list(GRIDS.values()))
+_LIGHT = GRIDS["light"].ravel()
+_TURNS = {
+    "upside down": _REGIONAL[:, ::-1],
+    "mirrored left to right": _REGIONAL[:, :, ::-1],
+    "upside down and mirrored": _REGIONAL[:, ::-1, ::-1],
+}
+
+
+def defects(labels: Labels) -> Hits:
+    for label in sorted(set(labels) - {""}):
+        advice = "Brightness or content is lost: check the capture, exposure and render target."
+        yield Finding(f"picture {label}", advice, "away"), labels == label
+
+
+def black_bands(before: Floats, after: Floats) -> Hits:
+    """A third went black, and the rest of the frame did not follow."""
+    old, new = before[:, _LIGHT], after[:, _LIGHT]
+    for band, regions in BANDS.items():
+        kept = np.delete(new, regions, 1).mean(1) > 0.7 * np.delete(old, regions, 1).mean(1)
+        was_lit = old[:, regions].mean(1) > new[:, regions].mean(1) + 2 * BLACK
+        advice = "Check the sky, the far plane and the viewport."
+        hits = (new[:, regions].max(1) < BLACK) & was_lit & kept
+        yield Finding(f"{band} black", advice, "away"), hits
+
+
+def rearranged(before: Floats, after: Floats, closeness: float) -> Hits:
+    """Undoing the fault leaves under `closeness` of the difference."""
+    old = before[:, _REGIONAL]
+    apart = _distance(after[:, _REGIONAL], old)
+    for cause, turned in _TURNS.items():
+        undone = _distance(after[:, turned], old) < closeness * apart
+        advice = "Check the origin of the read-back, and post-processing."
+        yield Finding(f"picture {cause}", advice, "away"), undone & (apart > NOTICEABLE / 2)
+    old, new = before[:, GRIDS["warmth"]], after[:, GRIDS["warmth"]]
+    apart = _distance(new, old)
+    swapped = (_distance(-new, old) < closeness * apart) & (apart > NOTICEABLE)
+    yield Finding("red and blue swapped", "Check for BGR read as RGB.", "away"), swapped
+    advice = "Check the width and padding that rows are read with."
+    yield (
+        Finding("rows sheared, as by a wrong row stride,", advice, "away"),
+        _sheared(before, after),
+    )
+
+
+def frozen(before: Floats, after: Floats) -> Hits:
+    """A frame equals the one before it, where the baseline had moved on."""
+    astray = _distance(after[:, _REGIONAL], before[:, _REGIONAL]) > NOTICEABLE
+    yield FROZEN, astray & (movement(after) < 0.1 * np.nan_to_num(movement(before)))
+
+
+def movement(rows: Floats) -> Floats:
+    """How far each frame's layout is from that of the frame before it. NaN for the first."""
+    return np.append(np.nan, _distance(rows[1:, _REGIONAL], rows[:-1, _REGIONAL]))
+
+
+def other_scenes(before: Floats, after: Floats) -> bool:
+    """What set each frame apart from the others is no longer there."""
+    old, new = (rows[:, _LIGHT] - rows[:, _LIGHT].mean(0) for rows in (before, after))
+    if len(old) < 3 or min(old.std(), new.std()) < 2 * NOTICEABLE:
+        return False
+    return bool((old * new).mean() < 0.5 * old.std() * new.std())
+
+
+def _sheared(before: Floats, after: Floats) -> Flags:
+    """A large error in the stride leaves only streaks. A small one leans the same pixels over."""
+    moved = after - before
+    steps, slant = COLUMN["row_steps"], COLUMN["slant"]
+    streaked = (moved[:, steps] > 20) & (after[:, steps] > 60) & (moved[:, COLUMN["sharpness"]] > 0)
+    same_tones = abs(moved[:, [COLUMN["midtones"], COLUMN["contrast"]]]).max(1) < 1.5
+    leaning = (abs(after[:, slant]) > abs(before[:, slant]) + 10) & same_tones
+    return np.asarray((streaked | leaning) & (abs(moved[:, _LIGHT]).max(1) > 3 * NOTICEABLE))
+
+
+def _distance(first: Floats, second: Floats) -> Floats:
+    return np.asarray(np.sqrt(((first - second) ** 2).mean(tuple(range(1, first.ndim)))))
+
+
+def gather(hits: Hits, names: Labels) -> tuple[list[Finding], Flags]:
+    """Each frame goes to the first fault that fits it. Also gives the frames that none fits."""
+    findings, sound = [], np.ones(len(names), bool)
+    for fault, fits in hits:
+        if frames := names[fits & sound].tolist():
+            findings.append(Finding(fault.cause, fault.advice, fault.direction, frames))
+            sound &= ~fits
+    return findings, sound

@@ -1,0 +1,122 @@
+"""Comparing each frame with its own recording, so that scenes cancel and a small shift shows."""
+
+from __future__ import annotations
+
+import math
+from itertools import chain
+
+import numpy as np
+
+from pytest_realism.arrays import Flags, Floats
+from pytest_realism.gate.baseline import faults
+from pytest_realism.gate.baseline.causes import frame_findings, steady_findings
+from pytest_realism.gate.baseline.findings import Comparison, Finding, Shift
+from pytest_realism.gate.baseline.table import Scale, Table, column_means
+from pytest_realism.gate.baseline.unpaired import scarcity, unpaired_shift
+from pytest_realism.stats import student_t
+
+ONE_FRAME = 3.0  # how many smallest changes matter in a single frame
+WHOLE_RUN = 4.0  # how many standard deviations of the runs' means a shift must exceed
+TAIL_FREEDOM = 8  # traffic makes a frame's noise heavy-tailed, like Student's t with this freedom
+_OTHER_SCENES = (
+    "other scenes or camera poses",
+    'If the scenes are meant to differ, set compare = "distributions".',
+)
+
+
+def compare_paired(old: Table, new: Table, run_means: Floats, scale: Scale) -> Comparison:
+    """The two tables hold partners in the same rows."""
+    shift = paired_shift(old, new, run_means, scale)
+    findings: list[Finding] = []
+    if shift.changed.any() or _beyond(old, new, _frame_limits(old, len(run_means), scale)).any():
+        findings, sound = broken_frames(old, new)
+        if sound.any():
+            findings += _explain(old.subset(sound), new.subset(sound), run_means, scale)
+    doubt = None
+    if np.isinf(shift.visible).any():
+        doubt = f"its scores are of another sample of frames, and {scarcity(old, new)}"
+    return Comparison(len(new), shift, findings, doubt)
+
+
+def differs_from_runs(old: Table, new: Table, scale: Scale) -> bool:
+    """Whether this is more than another run, judged before the runs' own noise is known."""
+    moved = np.nan_to_num(new.values - old.values)
+    chance = _margin(moved.std(0), len(new), len(new) - 1, scale) if len(new) > 1 else 0
+    shifted = abs(column_means(moved)) > np.maximum(2 * scale.smallest, chance)
+    broken = not broken_frames(old, new)[1].all()
+    return bool(shifted.any()) or broken or faults.other_scenes(old.values, new.values)
+
+
+def broken_frames(old: Table, new: Table) -> tuple[list[Finding], Flags]:
+    before, after = old.values, new.values
+    hits = chain(
+        faults.defects(new.defects),
+        faults.black_bands(before, after),
+        faults.rearranged(before, after, closeness=0.25),
+        faults.frozen(before, after),
+    )
+    return faults.gather(hits, new.names)
+
+
+def paired_shift(old: Table, new: Table, run_means: Floats, scale: Scale) -> Shift:
+    runs, scenes = len(run_means), _effective_scenes(old)
+    visible = scale.smallest
+    if runs > 1:
+        noise = _pooled(old) * math.sqrt(1 + 1 / runs)
+        by_frames = _margin(noise, scenes, (runs - 1) * len(old), scale)
+        visible = np.max([visible, by_frames, WHOLE_RUN * run_means.std(0, ddof=1)], axis=0)
+    if scale.is_score.any() and len(old) > 1:
+        # A model's score also moves with its precision and with noise that nobody can see.
+        moved = np.nan_to_num(new.values - old.values)
+        by_scatter = _margin(moved.std(0, ddof=1), scenes, max(len(old) - 1, TAIL_FREEDOM), scale)
+        visible = np.maximum(visible, by_scatter * scale.is_score)
+    resampled = (np.isnan(old.values) != np.isnan(new.values)).any(0)
+    if resampled.any():
+        visible = np.where(resampled, unpaired_shift(old, new, scale).visible, visible)
+    return Shift(column_means(old.values), column_means(new.values), visible)
+
+
+def _explain(old: Table, new: Table, run_means: Floats, scale: Scale) -> list[Finding]:
+    """Frames that stand out, and then the shift that the others share."""
+    limits = _frame_limits(old, len(run_means), scale)
+    if faults.other_scenes(old.values, new.values) and (hit := _beyond(old, new, limits)).any():
+        return [Finding(*_OTHER_SCENES, frames=new.names[hit].tolist())]
+    moved = np.nan_to_num(new.values - old.values)
+    usual = np.median(moved, axis=0)
+    shift = paired_shift(old, new, run_means, scale)
+    if (shift.changed & (abs(usual) > shift.visible / 2)).any():
+        # A shared change hits each scene differently, which is not a fault of its own.
+        limits = limits + 3 * abs(usual) + 12 * np.median(abs(moved - usual), axis=0)
+    odd = _beyond(old, new, limits)
+    findings = frame_findings(new.names[odd], old.values[odd], new.values[odd], limits[odd], scale)
+    if not odd.all():
+        shift = paired_shift(old.subset(~odd), new.subset(~odd), run_means, scale)
+        findings = steady_findings(shift, scale, (new.names[~odd], moved[~odd])) + findings
+    return findings
+
+
+def _frame_limits(old: Table, runs: int, scale: Scale) -> Floats:
+    """How far each frame may move alone. Scores are judged as means only."""
+    tail = scale.false_alarm_rate / 4 / old.values.size
+    noise = np.maximum(old.spread, _pooled(old)) * math.sqrt(1 + 1 / runs)
+    limits = np.maximum(ONE_FRAME * scale.smallest, -student_t(TAIL_FREEDOM, tail) * noise)
+    return np.where(scale.is_score, np.inf, limits)
+
+
+def _beyond(old: Table, new: Table, limits: Floats) -> Flags:
+    return np.asarray((abs(new.values - old.values) > limits).any(1))
+
+
+def _margin(noise: Floats, count: float, freedom: int, scale: Scale) -> Floats:
+    """Half of the false-alarm rate goes to means, shared by both directions of every column."""
+    tail = scale.false_alarm_rate / 4 / len(scale.columns)
+    return -student_t(freedom, tail) * noise / math.sqrt(count)
+
+
+def _pooled(old: Table) -> Floats:
+    return np.asarray(np.sqrt((old.spread**2).mean(0)))
+
+
+def _effective_scenes(table: Table) -> float:
+    sizes = np.unique(table.scenes, return_counts=True)[1]
+    return float(sizes.sum() ** 2 / (sizes**2).sum())

@@ -1,0 +1,104 @@
+"""Comparing frames of other scenes, as two distributions in which each scene counts once."""
+
+from __future__ import annotations
+
+from itertools import chain
+
+import numpy as np
+
+from pytest_realism.arrays import Floats
+from pytest_realism.gate.baseline import faults
+from pytest_realism.gate.baseline.causes import frame_findings, steady_findings
+from pytest_realism.gate.baseline.findings import Comparison, Finding, Shift
+from pytest_realism.gate.baseline.matching import natural_order
+from pytest_realism.gate.baseline.table import Scale, Table, column_means
+from pytest_realism.stats import student_t
+
+FEWEST_SCENES = 10
+FAR_OUTSIDE = (
+    15.0  # how many smallest changes beyond the recorded range one frame must be, at least
+)
+STILL = 0.2  # grey levels between the layouts of two frames in a row
+
+
+def compare_unpaired(old: Table, new: Table, scale: Scale) -> Comparison:
+    old, new = (table.subset(np.array(natural_order(table.names))) for table in (old, new))
+    shift = unpaired_shift(old, new, scale)
+    enough = min(_scene_count(old), _scene_count(new)) >= FEWEST_SCENES
+    hits = chain(faults.defects(new.defects), _unseen_faults(old, new))
+    findings, sound = faults.gather(hits, new.names)
+    if enough and sound.any():
+        findings += _explain(old, new.subset(sound), scale)
+    doubt = scarcity(old, new) if np.isinf(shift.visible).any() else None
+    return Comparison(len(new), shift, findings, doubt)
+
+
+def scarcity(old: Table, new: Table) -> str:
+    return (
+        f"comparing distributions needs {FEWEST_SCENES} scored scenes a side, where the baseline "
+        f"has {_scene_count(old):,} and this run has {_scene_count(new):,}. Add scenes, or say how "
+        "the frames group with `scenes`"
+    )
+
+
+def unpaired_shift(old: Table, new: Table, scale: Scale) -> Shift:
+    """Welch's test on the scenes' means, with the false-alarm rate shared by the columns."""
+    sides = [_scene_means(table) for table in (old, new)]
+    visible = np.full(len(scale.columns), np.inf)
+    tail = scale.false_alarm_rate / 4 / len(scale.columns)
+    for column in range(len(visible)):
+        scored = [side[~np.isnan(side[:, column]), column] for side in sides]
+        if (fewest := min(map(len, scored))) >= FEWEST_SCENES:
+            variances = [float(side.var(ddof=1)) for side in scored]
+            # A few scenes often miss the rare ones, so they are given the other side's spread too.
+            error = sum(max(variances) / len(side) for side in scored) ** 0.5
+            visible[column] = max(scale.smallest[column], -student_t(fewest - 1, tail) * error)
+    return Shift(column_means(sides[0]), column_means(sides[1]), visible)
+
+
+def _explain(old: Table, new: Table, scale: Scale) -> list[Finding]:
+    shift = unpaired_shift(old, new, scale)
+    if shift.changed.any():
+        for fault, fits in faults.rearranged(shift.before[None], shift.after[None], closeness=0.5):
+            if fits[0]:
+                return [fault]
+    findings = steady_findings(shift, scale)
+    if all(finding.direction == "towards" for finding in findings):
+        findings += _far_outside(old, new, shift, scale)
+    return findings
+
+
+def _far_outside(old: Table, new: Table, shift: Shift, scale: Scale) -> list[Finding]:
+    """Frames that lie far outside the baseline's range, once a shared shift is allowed for."""
+    recorded = np.nan_to_num(old.values) + np.where(shift.changed, shift.amount, 0)
+    low, high = recorded.min(0), recorded.max(0)
+    # The range of a few scenes is less to be trusted, and more frames have more chances to stray.
+    doubt = 1 + (len(new) ** 0.5 * 10) / _scene_count(old)
+    margin = np.maximum(doubt * (high - low), FAR_OUTSIDE * scale.smallest)
+    margin[[column.kind == "banding" for column in scale.columns]] /= 3  # No scene changes it.
+    limits = np.where(scale.is_score, np.inf, (high - low) / 2 + margin)
+    before, limits = (np.broadcast_to(x, new.values.shape) for x in ((low + high) / 2, limits))
+    odd = (abs(new.values - before) > limits).any(1)
+    return frame_findings(new.names[odd], before[odd], new.values[odd], limits[odd], scale)
+
+
+def _unseen_faults(old: Table, new: Table) -> faults.Hits:
+    """Black thirds and a still camera are faults only if the baseline has nothing like them."""
+    if _scene_count(old) >= FEWEST_SCENES:
+        darkest = np.broadcast_to(old.values.min(0), new.values.shape)
+        yield from faults.black_bands(darkest, new.values)
+        still, was_still = (faults.movement(table.values) < STILL for table in (new, old))
+        if still.mean() > was_still.mean() + 0.5:
+            yield faults.FROZEN, still
+
+
+def _scene_means(table: Table) -> Floats:
+    scenes = np.unique(table.scenes, return_inverse=True)[1]
+    totals, counts = np.zeros((2, scenes.max() + 1, table.values.shape[1]))
+    np.add.at(totals, scenes, np.nan_to_num(table.values))
+    np.add.at(counts, scenes, ~np.isnan(table.values))
+    return np.asarray(totals / np.where(counts, counts, np.nan))
+
+
+def _scene_count(table: Table) -> int:
+    return len(np.unique(table.scenes))

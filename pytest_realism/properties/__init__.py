@@ -1,0 +1,1 @@
+"""Plain properties of a picture, which need no model."""
