@@ -1,0 +1,188 @@
+"""What each judge says of real frames and of frames without the condition, and so its weight."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from pytest_realism import belief
+from pytest_realism.arrays import Floats, Ints, Labels
+from pytest_realism.dataset.spec import DatasetSpec, path_from
+from pytest_realism.errors import InputError, listed
+from pytest_realism.evaluation.evidence import Evidence, spread_over
+from pytest_realism.evaluation.fusion import MASSES
+from pytest_realism.evaluation.jury.sitting import Sitting, pictures_of
+from pytest_realism.evaluation.subject import Subject
+from pytest_realism.jury.agreement import frame_means, ratio, tells_apart, vote_share
+from pytest_realism.jury.ballots import Ballots, Hearing
+from pytest_realism.jury.prompts import GUIDANCE, Condition
+from pytest_realism.jury.spec import JudgeSpec
+from pytest_realism.reference.file import DEFAULT_REFERENCE, load_reference
+from pytest_realism.reference.jury import StoredControls, Votes
+from pytest_realism.stats import Estimate
+
+REAL_ACCEPTANCE, SHARE_OF_CEILING = "jury.real_acceptance", "jury.share_of_ceiling"
+
+
+@dataclass(frozen=True)
+class Side:
+    source: str
+    cast: Votes
+
+    @property
+    def acceptance(self) -> Estimate:
+        return vote_share(self.cast.votes, self.cast.scenes)
+
+
+@dataclass(frozen=True)
+class Controls:
+    """One judge's."""
+
+    judge: JudgeSpec
+    stated: float | None
+    real: Side | None = None
+    negatives: Side | None = None
+
+    @property
+    def tells_apart(self) -> bool | None:
+        if self.real is None or self.negatives is None:
+            return None
+        return tells_apart(self.real.acceptance, self.negatives.acceptance)
+
+    @property
+    def reliability(self) -> float | None:
+        """A stated reliability stands, unless the controls show that the judge is guessing."""
+        if self.tells_apart is False:
+            return 0.0
+        if self.stated is not None or self.real is None or self.negatives is None:
+            return self.stated
+        on_real, on_negatives = self.real.acceptance.value, self.negatives.acceptance.value
+        return belief.reliability_from(on_real, 1 - on_negatives)
+
+
+@dataclass
+class Plan:
+    """Controls that are already known, and the hearings that will give the others."""
+
+    known: list[Controls]
+    hearings: list[Hearing] = field(default_factory=list)
+    _roles: list[tuple[str, str, Labels]] = field(default_factory=list)
+
+    def hear(self, side: str, source: str, hearing: Hearing, scenes: Labels) -> None:
+        if hearing.judges:
+            self.hearings.append(hearing)
+            self._roles.append((side, source, scenes))
+
+    def controls(self, heard: Sequence[Ballots]) -> list[Controls]:
+        found = {controls.judge.name: controls for controls in self.known}
+        for hearing, role, ballots in zip(self.hearings, self._roles, heard, strict=True):
+            side, source, scenes = role
+            for judge, votes in zip(hearing.judges, ballots.votes.T, strict=True):
+                measured, so_far = Side(source, Votes(votes, scenes)), found[judge.name]
+                found[judge.name] = (
+                    replace(so_far, real=measured)
+                    if side == "real"
+                    else replace(so_far, negatives=measured)
+                )
+        return list(found.values())
+
+
+def plan(sitting: Sitting, chosen: Ints) -> Plan:
+    subject, judges, condition = sitting.subject, sitting.judges, sitting.condition
+    table = subject.options["jury"]
+    planned = Plan([_built_in(sitting, judge) for judge in judges])
+    if "real" not in table:
+        if "negatives" in table:
+            raise InputError("[jury] has `negatives` but no `real` to compare them with. Add it.")
+        return planned
+    real, real_scenes = _folder(sitting, table["real"])
+    planned.hear("real", table["real"], real, real_scenes)
+    if "negatives" in table:
+        planned.hear("negatives", table["negatives"], *_folder(sitting, table["negatives"]))
+    elif originals := pictures_of(subject, chosen)[1]:
+        hearing = Hearing(judges, condition, originals)
+        planned.hear("negatives", "the originals", hearing, subject.scenes[chosen])
+    elif condition.name in GUIDANCE:
+        # With nothing else to hand, a judge can still be caught saying yes to everything.
+        decoy = Condition.named("fog" if condition.name == "clear" else "clear", {})
+        lacking = [known.judge for known in planned.known if known.negatives is None]
+        source = f"the real frames offered as {decoy.name}"
+        planned.hear("negatives", source, Hearing(lacking, decoy, real.pictures), real_scenes)
+    return planned
+
+
+def add(
+    evidence: Evidence, sitting: Sitting, measured: list[Controls], votes: Floats, chosen: Ints
+) -> None:
+    _add_ceiling(evidence, measured)
+    _add_masses(evidence, sitting, measured, votes, chosen)
+    for controls in measured:
+        name, real, negatives = controls.judge.name, controls.real, controls.negatives
+        if thin := [s for s in (real, negatives) if s and not sitting.covers(s.cast.votes)]:
+            why = f"{name} abstained on too many controls ({thin[0].source}). A live run asks again"
+            doubted = (REAL_ACCEPTANCE, SHARE_OF_CEILING, MASSES) if thin[0] is real else (MASSES,)
+            evidence.doubts |= dict.fromkeys(doubted, why)
+        elif real and negatives and not controls.tells_apart:
+            evidence.notes.append(
+                f"{name} can't tell real {sitting.condition.name} from negative controls: it "
+                f"accepts {real.acceptance.value:.0%} of {real.acceptance.n:,} real frames and "
+                f"{negatives.acceptance.value:.0%} of {negatives.acceptance.n:,} negatives "
+                f"({negatives.source}). In belief, its votes count as uncertainty."
+            )
+
+
+def _add_ceiling(evidence: Evidence, measured: list[Controls]) -> None:
+    real = [controls.real.cast for controls in measured if controls.real]
+    if len(real) < len(measured):
+        why = "it needs real frames of the condition as controls. Give `real` under [jury]"
+        evidence.undefined |= dict.fromkeys((REAL_ACCEPTANCE, SHARE_OF_CEILING), why)
+        return
+    votes = np.concatenate([cast.votes for cast in real])
+    ceiling = vote_share(votes, np.concatenate([cast.scenes for cast in real]))
+    evidence.metrics[REAL_ACCEPTANCE] = evidence.real["jury.acceptance"] = ceiling
+    evidence.metrics[SHARE_OF_CEILING] = ratio(evidence.metrics["jury.acceptance"], ceiling)
+    if ceiling.value == 0:
+        evidence.doubts[SHARE_OF_CEILING] = "the jury accepted no real frame. Check `real`"
+
+
+def _add_masses(
+    evidence: Evidence, sitting: Sitting, measured: list[Controls], votes: Floats, chosen: Ints
+) -> None:
+    """Judges see the same pixels and err together, so they are one source: more can't add up."""
+    if unknown := [controls.judge.name for controls in measured if controls.reliability is None]:
+        evidence.undefined[MASSES] = (
+            f"{listed(unknown)} has neither controls nor a stated reliability. Under [jury], give "
+            "`real` (with `negatives` or originals for a condition of your own) or `reliability`"
+        )
+        return
+    reliabilities = np.array([controls.reliability for controls in measured], np.float64)
+    tau = sitting.subject.options["belief"].get("tau", belief.TAU)
+    scores = belief.calibrate(frame_means(votes, reliabilities), tau=tau)
+    trust = (~np.isnan(votes) * reliabilities).mean(1, keepdims=True)
+    nothing_known = belief.assign_each(scores, 0, tau)
+    masses = trust * belief.assign_each(scores, 1, tau) + (1 - trust) * nothing_known
+    evidence.masses = spread_over(len(sitting.subject.frames), chosen, masses)
+
+
+def _built_in(sitting: Sitting, judge: JudgeSpec) -> Controls:
+    """They describe the judge, not the user's camera, so they serve under any reference."""
+    stated = judge.table.get("reliability", sitting.subject.options["jury"].get("reliability"))
+    if judge.is_local:
+        stored = load_reference(DEFAULT_REFERENCE).model("jury", StoredControls.from_part)
+        if sides := stored and stored.of(judge, sitting.condition):
+            return Controls(judge, stated, *(Side(DEFAULT_REFERENCE, side) for side in sides))
+    return Controls(judge, stated)
+
+
+def _folder(sitting: Sitting, typed: str) -> tuple[Hearing, Labels]:
+    subject = sitting.subject
+    spec = DatasetSpec(path_from(subject.options.base, typed), bit_depth=subject.spec.bit_depth)
+    try:
+        folder = Subject.open(spec, subject.reference, subject.options, subject.features)
+    except InputError as error:
+        raise InputError(f"The controls named under [jury] can't be read. {error}") from None
+    chosen = folder.pick(sitting.sample)
+    hearing = Hearing(sitting.judges, sitting.condition, pictures_of(folder, chosen)[0])
+    return hearing, folder.scenes[chosen]

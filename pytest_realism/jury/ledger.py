@@ -1,0 +1,145 @@
+"""Where verdicts are kept: the cache, and the verdict file that a team commits."""
+
+from __future__ import annotations
+
+import json
+import os
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from pytest_realism.cache import Store
+from pytest_realism.errors import InputError, SetupError
+from pytest_realism.files import MB, read_text
+from pytest_realism.jury.verdict import LINE_START, Question, Verdict
+
+MOST_BYTES = 200 * MB
+
+
+def read_verdicts(path: Path) -> tuple[dict[str, Verdict], int]:
+    """A file's verdicts by key, and the number of lines that a crash cut short.
+
+    The first vote on a question stands. An abstention stands until a vote follows it.
+    """
+    verdicts: dict[str, Verdict] = {}
+    torn = 0
+    text = read_text(path, "verdict file", MOST_BYTES)
+    for number, line in enumerate(map(str.strip, text.split("\n")), 1):
+        if not line:
+            continue
+        try:
+            verdict = Verdict.from_line(line)
+        except ValueError as error:
+            unparsed = isinstance(error, json.JSONDecodeError)
+            if unparsed and LINE_START.startswith(line[: len(LINE_START)]):
+                torn += 1
+                continue
+            raise InputError(
+                f"Line {number:,} of the verdict file {path} can't be read: "
+                f"{'it is not JSON' if unparsed else str(error)[:100]}. Check the path, or delete "
+                "that line. After a merge conflict, keep the lines of both sides."
+            ) from None
+        if _supersedes(verdict, verdicts.get(verdict.asked.key)):
+            verdicts[verdict.asked.key] = verdict
+    return verdicts, torn
+
+
+def cached_verdicts(store: Store) -> Iterator[Verdict]:
+    return (verdict for key, line in store.items() if (verdict := _parsed(key, line)))
+
+
+def keep(store: Store, verdict: Verdict) -> bool:
+    """Cache a verdict, and say whether it was new. A vote is never overwritten."""
+    key = verdict.asked.key
+    with store.transaction():
+        if new := _supersedes(verdict, _parsed(key, store.get(key))):
+            store.set(key, verdict.to_line())
+    return new
+
+
+class Ledger:
+    """The file comes first, so that every machine sees the same votes.
+
+    Its verdicts are never copied to the cache, where they would reach other projects.
+    """
+
+    def __init__(self, store: Store, path: Path | None, *, recording: bool) -> None:
+        self.store, self.path = store, path
+        self.recording = recording and path is not None
+        self.filed: dict[str, Verdict] = {}
+        self.torn = 0
+        self._writing = threading.Lock()
+        self.reload()
+
+    def reload(self) -> None:
+        if self.path and os.path.exists(self.path):  # noqa: PTH110 (Path's version can raise)
+            self.filed, self.torn = read_verdicts(self.path)
+
+    def find(self, questions: Iterable[Question]) -> dict[str, Verdict]:
+        wanted = {question.key: question for question in questions}
+        found = {}
+        for (key, question), line in zip(wanted.items(), self.store.get_many(wanted), strict=True):
+            filed, cached = self.filed.get(key), _parsed(key, line)
+            mended = self.recording and cached and _supersedes(cached, filed)
+            if verdict := cached if mended else filed or cached:
+                if verdict.answers and set(verdict.answers) != set(question.prompt.fields):
+                    verdict = Verdict(verdict.asked, abstained="stored with other answers")
+                found[key] = verdict
+        return found
+
+    def record(self, verdict: Verdict) -> None:
+        """Any thread may call this. The file gets the verdict even if the cache fails."""
+        try:
+            keep(self.store, verdict)
+        finally:
+            self.file([verdict])
+
+    def file(self, verdicts: Iterable[Verdict]) -> None:
+        """Add to the verdict file what it lacks."""
+        with self._writing:
+            new = [v for v in verdicts if _supersedes(v, self.filed.get(v.asked.key))]
+            if self.recording and new:
+                self._append("".join(verdict.to_line() + "\n" for verdict in new))
+                self.filed.update((verdict.asked.key, verdict) for verdict in new)
+
+    def require_durable(self) -> None:
+        """Before anything is paid for."""
+        if self.recording:
+            self._append("")
+        elif not self.store.durable:
+            raise SetupError(
+                f"The cache {self.store.folder} is read-only, so a paid verdict would be lost, and "
+                "no judge was called. Set REALISM_CACHE_DIR to a writable folder, or name a "
+                "`verdicts` file under [jury]."
+            )
+
+    def _append(self, lines: str) -> None:
+        assert self.path is not None
+        if self.path.is_symlink():
+            raise InputError(f"The verdict file {self.path} is a link. Name the file itself.")
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            with self.path.open("a+b") as file:
+                file.seek(max(0, file.seek(0, os.SEEK_END) - 1))
+                after_torn_line = file.read(1) not in (b"", b"\n")
+                file.write(b"\n" * after_torn_line + lines.encode())
+                file.flush()
+                os.fsync(file.fileno())
+        except OSError as error:
+            raise SetupError(
+                f"Can't add to the verdict file {self.path}: {error.strerror}. Its verdicts are "
+                "unchanged. Check the disk and the permissions, and run again."
+            ) from None
+
+
+def _supersedes(verdict: Verdict, earlier: Verdict | None) -> bool:
+    return earlier is None or bool(verdict.answers and not earlier.answers)
+
+
+def _parsed(key: str, line: str | None) -> Verdict | None:
+    """None for a row that is missing or damaged: either is asked again."""
+    with suppress(ValueError):
+        if line and (verdict := Verdict.from_line(line)).asked.key == key:
+            return verdict
+    return None
