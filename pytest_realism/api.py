@@ -25,6 +25,7 @@ from pytest_realism.reference.file import (
 )
 from pytest_realism.reference.fit import FitOptions, fit_reference
 from pytest_realism.reference.folders import read_examples
+from pytest_realism.reference.texture import DEFAULT_FORM
 from pytest_realism.report.document import to_document
 from pytest_realism.report.terminal import explain
 from pytest_realism.settings import Settings
@@ -67,12 +68,14 @@ class Project:
         condition: str | None = None,
         *,
         thresholds: PathLike | None = None,
+        variant: str | None = None,
         **keys: Any,
     ) -> Result:
         """Run the gate and return its result, whatever the verdict."""
         stated = DEFAULT_THRESHOLDS if thresholds is None else thresholds
         result = self.measure(path, condition, thresholds=stated, **keys)
         assert result.thresholds is not None
+        result.variant = None if variant is None else str(variant)
         run_gate(result, result.thresholds)
         return result
 
@@ -102,7 +105,7 @@ def check(path: PathLike | None = None, condition: str | None = None, **keys: An
     Takes `thresholds`, `reference`, the dataset keys, and settings such as `live` and `update`.
     Raises `GateFailed` on a failure, and a `RealismError` when there is no verdict.
     """
-    project, rest = _project(keys)
+    project, rest = project_from(keys)
     result = project.judge(path, condition, **rest)
     trim_features(project.settings)
     return enforce(result)
@@ -110,7 +113,7 @@ def check(path: PathLike | None = None, condition: str | None = None, **keys: An
 
 def measure(path: PathLike | None = None, condition: str | None = None, **keys: Any) -> Result:
     """Like `check`, but enforce nothing. Each family is computed on first access."""
-    project, rest = _project(keys)
+    project, rest = project_from(keys)
     return project.measure(path, condition, **rest)
 
 
@@ -121,25 +124,26 @@ def fit(
     synthetic: PathLike | None = None,
     encoders: Sequence[str] = DEFAULT_ENCODERS,
     builtin: bool = True,
+    texture: str = DEFAULT_FORM,
     licences: Sequence[str] = (),
     **keys: Any,
 ) -> Reference:
     """Fit a reference from a folder with one sub-folder for each condition, and save it."""
-    project, rest = _project(keys)
+    project, rest = project_from(keys)
     features = Features(project.settings)
     spec = DatasetSpec.from_keys({"path": real, **rest}, project.base)
     renders = None
     if synthetic is not None:
         renders = replace(spec, path=path_from(project.base, synthetic), scenes=None)
     examples, notes = read_examples(spec, renders, features)
-    reference = fit_reference(examples, features, FitOptions(encoders, builtin, licences))
+    reference = fit_reference(examples, features, FitOptions(encoders, builtin, texture, licences))
     reference.provenance["notes"] += notes
     reference.save(path_from(project.base, out))
     trim_features(project.settings)
     return load_reference(out, project.base)
 
 
-def _project(keys: Mapping[str, Any]) -> tuple[Project, dict[str, Any]]:
+def project_from(keys: Mapping[str, Any]) -> tuple[Project, dict[str, Any]]:
     names = {field.name for field in fields(Settings)}
     chosen = {key: value for key, value in keys.items() if key in names and value is not None}
     rest = {key: value for key, value in keys.items() if key not in names}

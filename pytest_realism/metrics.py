@@ -70,6 +70,12 @@ _ALL = [
         "probability of being a photograph, not a render or a filter over one",
         "a reference with a probe",
     ),
+    Metric(
+        "embedding.synthetic",
+        "lower",
+        "share of frames that are surely not photographs, which finds a few among many real ones",
+        "a reference with a probe",
+    ),
     Metric("embedding.condition", "higher", "share of frames that show the condition"),
     Metric(
         "embedding.gap_closed",

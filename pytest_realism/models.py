@@ -139,9 +139,13 @@ def choose_batch_size(device: torch.device) -> int:
 
 
 def _snapshot(name: str, revision: str | None) -> Path:
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import snapshot_download, try_to_load_from_cache
 
     try:
+        # A fixed revision that is already here needs no network. Its weights arrive last.
+        here = revision and try_to_load_from_cache(name, "model.safetensors", revision=revision)
+        if isinstance(here, str) and Path(here).with_name("preprocessor_config.json").exists():
+            return Path(here).parent
         return Path(snapshot_download(name, revision=revision, allow_patterns=_FILES))
     except Exception as error:
         raise SetupError(

@@ -8,11 +8,11 @@ import sys
 from collections.abc import Sequence
 
 import pytest_realism
-from pytest_realism.cli import check, fit, models
+from pytest_realism.cli import cache, check, compare, fit, init, models
 from pytest_realism.errors import Inconclusive, RealismError
 from pytest_realism.report.terminal import printable
 
-COMMANDS = (check, fit, models)
+COMMANDS = (check, fit, compare, init, cache, models)
 
 
 def build_parser() -> argparse.ArgumentParser:

@@ -51,7 +51,7 @@ def add_jury_settings(parser: argparse.ArgumentParser) -> None:
 
 
 def dataset_keys(args: argparse.Namespace) -> dict[str, Any]:
-    return _given(args, (*DATASET_KEYS, "reference", "thresholds"))
+    return _given(args, (*DATASET_KEYS, "reference", "thresholds", "variant"))
 
 
 def setting_keys(args: argparse.Namespace) -> dict[str, Any]:

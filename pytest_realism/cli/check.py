@@ -19,6 +19,7 @@ def add_to(commands: arguments.Commands) -> None:
     add("path", nargs="?", metavar="DIR", help="the frames, unless the file has a [dataset]")
     add("--thresholds", metavar="FILE", help="default: builtin:photoreal")
     add("--update", action="store_true", help="record this run as the baseline")
+    add("--variant", metavar="NAME", help="which baseline, such as a town or a GPU")
     add("--json", type=Path, metavar="FILE", help="write the result as JSON")
     arguments.add_dataset_keys(parser)
     arguments.add_jury_settings(parser)

@@ -8,6 +8,8 @@ from pytest_realism import api
 from pytest_realism.cli import arguments
 from pytest_realism.embedding.encoder import DEFAULT_ENCODERS
 from pytest_realism.errors import counted
+from pytest_realism.gate.rehearsal import DRAWS, PRESET, rehearse
+from pytest_realism.reference.texture import DEFAULT_FORM
 from pytest_realism.report.terminal import printable
 
 
@@ -21,6 +23,7 @@ def add_to(commands: arguments.Commands) -> None:
     )
     add("--encoder", action="append", metavar="NAME", help="a hub name or a folder; repeatable")
     add("--no-builtin", action="store_true", help="carry nothing over from builtin:roads")
+    add("--texture", default=DEFAULT_FORM, metavar="FORM", help="compact, or a CNN by name")
     add("--licence", action="append", metavar="TEXT", help="of the frames; shown in every report")
     arguments.add_file_keys(parser)
     arguments.add_compute_settings(parser)
@@ -34,6 +37,7 @@ def run(args: argparse.Namespace) -> int:
         synthetic=args.synthetic,
         encoders=args.encoder or DEFAULT_ENCODERS,
         builtin=not args.no_builtin,
+        texture=args.texture,
         licences=args.licence or (),
         **arguments.dataset_keys(args),
         **arguments.setting_keys(args),
@@ -42,6 +46,11 @@ def run(args: argparse.Namespace) -> int:
     for row in reference.provenance["counts"]:
         scenes = counted(row["scenes"], "scene")
         lines.append(f"  {row['name']}: {counted(row['frames'], 'frame')} in {scenes}")
+    lines.append(f"False alarms of {PRESET}, in {DRAWS} sets of held-out scenes:")
+    lines += [
+        f"  {row.condition}: {row.false_alarms:.1%} of sets of {counted(row.frames, 'frame')}"
+        for row in rehearse(reference)
+    ]
     lines += [f"  note  {note}" for note in reference.provenance["notes"]]
     print(printable("\n".join(lines)))
     return 0

@@ -9,7 +9,7 @@ import numpy as np
 from pytest_realism.arrays import Flags, Floats, Ints, Pixels
 from pytest_realism.dataset.survey import Survey
 
-SAME_SCENE = 0.8  # the least correlation of two thumbnails' detail
+SAME_SCENE = 0.55  # the least correlation of two thumbnails' detail
 SAME_FRAME = 0.8  # the most that two thumbnails differ, as a root mean square in grey levels
 SAME_FRAME_ANYWHERE = 3  # and the most that they differ in any one cell
 _EXHAUSTIVE = 4096  # up to this many frames, every pair is compared
@@ -50,8 +50,9 @@ def _levels(thumbnails: Pixels) -> Floats:
 def _detail(thumbnails: Pixels) -> Floats:
     """Sideways steps in log brightness: every road has a bright top and a dark bottom."""
     steps = np.diff(np.log(thumbnails.astype(np.float32) + 16), axis=2).reshape(len(thumbnails), -1)
-    # The root keeps one street lamp or bonnet edge from deciding the match.
-    steps = np.sign(steps) * np.sqrt(np.abs(steps))
+    # The floor drops the gentle shading that all fog shares. The root keeps one street lamp or
+    # bonnet edge from deciding the match.
+    steps = np.sign(steps) * np.sqrt(np.maximum(np.abs(steps) - 0.04, 0))
     return np.asarray(steps / np.maximum(np.linalg.norm(steps, axis=1, keepdims=True), 1e-6))
 
 

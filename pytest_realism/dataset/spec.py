@@ -32,7 +32,7 @@ class DatasetSpec:
         """Check what a user typed. Relative paths start at `base`."""
         for key in keys:
             if key not in DATASET_KEYS:
-                known = [*DATASET_KEYS, "thresholds", "reference"]
+                known = [*DATASET_KEYS, "thresholds", "reference", "variant"]
                 raise InputError(f"Unknown argument '{key}'. {did_you_mean(key, known)}")
         given = {key: _parse(key, value, base) for key, value in keys.items() if value is not None}
         if "path" not in given:

@@ -2,106 +2,120 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from pytest_realism.arrays import Floats
+from pytest_realism.arrays import Flags, Floats
 from pytest_realism.belief import reliability_from
 from pytest_realism.dataset.examples import Examples
-from pytest_realism.embedding import probe
 from pytest_realism.embedding.gaussian import Gaussian, shared_ridge
 from pytest_realism.embedding.model import CONCATENATED, EmbeddingModel
-from pytest_realism.embedding.space import Scorer, Space, evidence_score
+from pytest_realism.embedding.space import PHOTOGRAPHIC, Scorer, Space, evidence_score
+from pytest_realism.embedding.training import Trainer, unit_scale
 from pytest_realism.models import Model
 from pytest_realism.stats import wilson
 
 FOLDS = 10
+# By encoder, then by head or condition name: weights for that encoder's columns.
+Priors = Mapping[str, Mapping[str, Floats]]
 
 
 @dataclass(frozen=True)
 class Carried:
-    """Heads taken over from the built-in reference, where the user's data can't train them."""
+    """Taken over from the built-in reference, where the user's data can't train it."""
 
-    photographic: Floats | None = None
+    photographic: dict[str, Floats] = field(default_factory=dict)
     conditions: Floats | None = None
-    reliability: float | None = None
+    reliability: float = 1.0
+
+
+@dataclass(frozen=True)
+class Fitted:
+    space: Space
+    reliability: float
+    photographic: Floats  # of every example, by heads that never saw its source
 
 
 def fit_embedding(
-    encoders: list[Model],
-    vectors: list[Floats],
+    vectors: Mapping[Model, Floats],
     examples: Examples,
     builtin: EmbeddingModel | None,
+    priors: Priors,
 ) -> EmbeddingModel:
-    conditions = sorted(set(examples.conditions[examples.real].tolist()))
-    named = {encoder.name: rows for encoder, rows in zip(encoders, vectors, strict=True)}
-    joined = np.hstack(vectors)
+    encoders = list(vectors)
+    conditions = np.unique(examples.conditions[examples.real]).tolist()
     carried = _carried(builtin, encoders, conditions)
-    spaces = {CONCATENATED: fit_space(joined, examples, carried)}
-    for encoder in encoders:
+    together = fit_space(vectors, examples, carried, priors)
+    spaces = {CONCATENATED: together.space}
+    for encoder, rows in vectors.items():
         alone = _carried(builtin, [encoder], conditions)
-        spaces[encoder.name] = fit_space(named[encoder.name], examples, alone)
-    reliability = measure_reliability(joined, examples, spaces[CONCATENATED], carried)
-    return EmbeddingModel(encoders, conditions, spaces, reliability)
+        spaces[encoder.name] = fit_space({encoder: rows}, examples, alone, priors).space
+    return EmbeddingModel(encoders, conditions, spaces, together.reliability)
 
 
-def fit_space(vectors: Floats, examples: Examples, carried: Carried) -> Space:
-    real = examples.real
-    names, condition = np.unique(examples.conditions[real], return_inverse=True)
-    conditions, ridge = names.tolist(), shared_ridge(vectors[real])
-    held_out = np.empty((real.sum(), 4))
-    for fold in examples.scene_folds(FOLDS):
-        scorer = _fit_scorer(vectors[~fold], examples.subset(~fold), conditions, ridge, carried)
-        for index in np.unique(condition[fold[real]]):
-            chosen = fold[real] & (condition == index)
-            held_out[chosen] = scorer.score(vectors[real][chosen], index)
-    scenes = np.unique(examples.scenes[real], return_inverse=True)[1]
-    scorer = _fit_scorer(vectors, examples, conditions, ridge, carried)
-    return Space(scorer, held_out, condition.astype(np.int32), scenes.astype(np.int32))
+def fit_space(
+    by_encoder: Mapping[Model, Floats], examples: Examples, carried: Carried, priors: Priors
+) -> Fitted:
+    """The space of these encoders concatenated."""
+    vectors, trainer = np.hstack(list(by_encoder.values())), _trainer(by_encoder, priors)
+    heads, unseen = trainer.photographic(vectors, examples)
+    real, real_vectors = examples.subset(examples.real), vectors[examples.real]
+    names, condition = np.unique(real.conditions, return_inverse=True)
+    ridge = shared_ridge(real_vectors)
+
+    def scorer_from(chosen: Flags) -> Scorer:
+        rows, part, several = real_vectors[chosen], real.subset(chosen), len(names) > 1
+        return Scorer(
+            names.tolist(),
+            [Gaussian.fit(rows[part.conditions == name], ridge) for name in names],
+            Gaussian.fit(rows, ridge) if several else None,
+            heads or carried.photographic,
+            trainer.conditions(rows, part) if several else carried.conditions,
+        )
+
+    held_out = np.empty((len(real), 4))
+    for fold in real.scene_folds(FOLDS):
+        scorer = scorer_from(~fold)
+        for index in np.unique(condition[fold]):
+            chosen = fold & (condition == index)
+            held_out[chosen] = scorer.score(real_vectors[chosen], index)
+    if heads:
+        held_out[:, PHOTOGRAPHIC] = unseen[examples.real]
+    scenes = np.unique(real.scenes, return_inverse=True)[1].astype(np.int32)
+    scorer = scorer_from(np.ones(len(real), bool))
+    space = Space(scorer, held_out, condition.astype(np.int32), scenes)
+    return Fitted(space, _reliability(space, examples, unseen, carried), unseen)
 
 
-def measure_reliability(
-    vectors: Floats, examples: Examples, space: Space, carried: Carried
-) -> float:
-    """How well the fusion score parts real from synthetic frames that its probe never saw."""
-    real = examples.real
-    right = np.zeros(len(examples), bool)
-    for index in np.unique(space.held_out_conditions):
+def _reliability(space: Space, examples: Examples, unseen: Floats, carried: Carried) -> float:
+    """How surely the fusion score parts real from synthetic frames that it never saw."""
+    real, right = examples.real, unseen <= 0.5
+    for index in range(len(space.scorer.names)):
         chosen = np.flatnonzero(real)[space.held_out_conditions == index]
         right[chosen] = evidence_score(space.real_scores(index)[0]) > 0.5
-    if real.all():
-        # With nothing synthetic to try, trust it no further than it is sure to accept real frames.
-        accepts_real = wilson(right.mean(), len(set(examples.scenes)))[0]
-        own = reliability_from(accepts_real, accepts_real)
-        return own if carried.reliability is None else min(own, carried.reliability)
-    for fold in examples.unseen_folds(FOLDS):
-        heads = probe.fit_photographic(vectors[~fold], examples.subset(~fold))
-        assert heads is not None
-        called_real = probe.probabilities(heads, vectors[fold]).min(1) > 0.5
-        right[fold] = np.where(real[fold], right[fold] & called_real, ~called_real)
-    sides = [
-        np.mean(
-            [right[examples.sources == source].mean() for source in set(examples.sources[side])]
-        )
-        for side in (real, ~real)
-    ]
-    scenes = [len(set(examples.scenes[side])) for side in (real, ~real)]
-    return reliability_from(*(wilson(*side)[0] for side in zip(sides, scenes, strict=True)))
+
+    def surely_right(side: Flags) -> float:
+        by_source = [right[examples.sources == name].mean() for name in set(examples.sources[side])]
+        return wilson(float(np.mean(sorted(by_source))), len(set(examples.scenes[side])))[0]
+
+    if real.all():  # With nothing synthetic to try, only its errors on real frames are known.
+        return min(reliability_from(surely_right(real), surely_right(real)), carried.reliability)
+    return reliability_from(surely_right(real), surely_right(~real))
 
 
-def _fit_scorer(
-    vectors: Floats, examples: Examples, conditions: list[str], ridge: float, carried: Carried
-) -> Scorer:
-    real_vectors, real = vectors[examples.real], examples.subset(examples.real)
-    photographic = probe.fit_photographic(vectors, examples)
-    condition_heads = probe.fit_conditions(real_vectors, real, conditions)
-    return Scorer(
-        [Gaussian.fit(real_vectors[real.conditions == name], ridge) for name in conditions],
-        Gaussian.fit(real_vectors, ridge) if len(conditions) > 1 else None,
-        carried.photographic if photographic is None else photographic,
-        carried.conditions if condition_heads is None else condition_heads,
-    )
+def _trainer(by_encoder: Mapping[Model, Floats], priors: Priors) -> Trainer:
+    def head(name: str) -> Floats:
+        blocks = [
+            priors.get(encoder.name, {}).get(name, np.zeros(rows.shape[1]))
+            for encoder, rows in by_encoder.items()
+        ]
+        return np.concatenate([*blocks, [0]], dtype=np.float32)
+
+    names = {name for encoder in by_encoder for name in priors.get(encoder.name, {})}
+    scale = np.concatenate([unit_scale(rows) for rows in by_encoder.values()])
+    return Trainer(scale, {name: head(name) for name in names})
 
 
 def _carried(
@@ -110,7 +124,8 @@ def _carried(
     if builtin is None or not set(encoders) <= set(builtin.encoders):
         return Carried()
     scorer = builtin.spaces[CONCATENATED if len(encoders) > 1 else encoders[0].name].scorer
-    known = len(conditions) == 1 and conditions[0] in builtin.conditions
-    heads = scorer.conditions
-    own = heads[[builtin.conditions.index(conditions[0])]] if known and heads is not None else None
-    return Carried(scorer.photographic, own, builtin.reliability)
+    heads = None
+    if scorer.conditions is not None and conditions[0] in builtin.conditions:
+        # A lone condition is told from the built-in ones. Its own head must come first.
+        heads = np.roll(scorer.conditions, -builtin.conditions.index(conditions[0]), axis=0)
+    return Carried(scorer.photographic, heads, builtin.reliability)

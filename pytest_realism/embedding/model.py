@@ -32,7 +32,8 @@ class EmbeddingModel:
                 if gaussian is not None:
                     arrays[f"{number}/mean/{index}"] = gaussian.mean
                     arrays[f"{number}/factors/{index}"] = gaussian.factors
-            arrays[f"{number}/photographic"] = scorer.photographic
+            for name, head in scorer.photographic.items():
+                arrays[f"{number}/photographic/{name}"] = head
             arrays[f"{number}/conditions"] = scorer.conditions
             arrays[f"{number}/held_out"] = space.held_out
             arrays["held_out_conditions"] = space.held_out_conditions
@@ -57,28 +58,32 @@ class EmbeddingModel:
                 f"The reference was fitted with preprocessing {meta['preprocessing']}, and this "
                 f"version uses {PREPROCESSING}. Fit it again with `realism fit`."
             )
-        count = len(meta["conditions"])
+        names = list(meta["conditions"])
         return cls(
             [Model(str(entry["name"]), str(entry["revision"])) for entry in meta["encoders"]],
-            list(meta["conditions"]),
+            names,
             {
-                entry["name"]: _stored_space(part.arrays, number, count, float(entry["ridge"]))
+                entry["name"]: _stored_space(part.arrays, number, names, float(entry["ridge"]))
                 for number, entry in enumerate(meta["spaces"])
             },
             float(meta["reliability"]),
         )
 
 
-def _stored_space(arrays: dict[str, NDArray[Any]], number: int, count: int, ridge: float) -> Space:
+def _stored_space(
+    arrays: dict[str, NDArray[Any]], number: int, names: list[str], ridge: float
+) -> Space:
     def gaussian(index: int) -> Gaussian:
         return Gaussian(
             arrays[f"{number}/mean/{index}"], arrays[f"{number}/factors/{index}"], ridge
         )
 
+    count, probes = len(names), f"{number}/photographic/"
     scorer = Scorer(
+        names,
         [gaussian(index) for index in range(count)],
         gaussian(count) if count > 1 else None,
-        arrays.get(f"{number}/photographic"),
+        {key.removeprefix(probes): arrays[key] for key in sorted(arrays) if key.startswith(probes)},
         arrays.get(f"{number}/conditions"),
     )
     held_out = arrays[f"{number}/held_out"]

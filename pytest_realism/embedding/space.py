@@ -8,19 +8,21 @@ from dataclasses import dataclass
 import numpy as np
 
 from pytest_realism.arrays import Flags, Floats, Ints
+from pytest_realism.embedding import probe
 from pytest_realism.embedding.gaussian import Gaussian
-from pytest_realism.embedding.probe import probabilities
 
 # The columns of a table of scores. NaN marks a score that the reference does not define.
 DISTANCE, RELATIVE, PHOTOGRAPHIC, CONDITION = range(4)
+SURELY_SYNTHETIC = 0.15  # a probability of being a photograph
 TYPICAL_QUANTILE = 0.975  # on each of two distances, so that about 95% of real frames are inside
 
 
 @dataclass(frozen=True)
 class Scorer:
-    gaussians: list[Gaussian]  # one for each condition
+    names: list[str]  # of the conditions
+    gaussians: list[Gaussian]  # one for each
     background: Gaussian | None
-    photographic: Floats | None
+    photographic: dict[str, Floats]
     conditions: Floats | None
 
     def score(self, vectors: Floats, condition: int) -> Floats:
@@ -28,10 +30,11 @@ class Scorer:
         scores[:, DISTANCE] = self.gaussians[condition].distance(vectors)
         if self.background is not None:
             scores[:, RELATIVE] = scores[:, DISTANCE] - self.background.distance(vectors)
-        if self.photographic is not None:
-            scores[:, PHOTOGRAPHIC] = probabilities(self.photographic, vectors).min(1)
+        if self.photographic:
+            name = self.names[condition]
+            scores[:, PHOTOGRAPHIC] = probe.photographic(self.photographic, vectors, name)
         if self.conditions is not None:
-            scores[:, CONDITION] = probabilities(self.conditions, vectors)[:, condition]
+            scores[:, CONDITION] = probe.shows(self.conditions, vectors, condition)
         return scores
 
 
@@ -77,5 +80,5 @@ def _completed(scores: Floats, real: Floats) -> Floats:
         real[:, DISTANCE].std() + 1e-9
     )
     completed = scores.copy()
-    completed[:, CONDITION] = (1 + np.tanh(margin)) / 2
+    completed[:, CONDITION] = probe.sigmoid(2 * margin)
     return completed

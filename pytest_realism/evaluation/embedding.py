@@ -11,12 +11,13 @@ from pytest_realism.arrays import Floats, Ints
 from pytest_realism.dataset.frame import Frame
 from pytest_realism.embedding.encoder import Encoder
 from pytest_realism.embedding.model import CONCATENATED, EmbeddingModel
-from pytest_realism.embedding.probe import probabilities
+from pytest_realism.embedding.probe import logits
 from pytest_realism.embedding.space import (
     CONDITION,
     DISTANCE,
     PHOTOGRAPHIC,
     RELATIVE,
+    SURELY_SYNTHETIC,
     evidence_score,
     typical,
 )
@@ -31,11 +32,15 @@ _MEANS = {
     "embedding.relative_distance": RELATIVE,
     "embedding.photographic": PHOTOGRAPHIC,
 }
+_NO_PROBE = (
+    "the reference has no probe. Fit it with --synthetic, or with the default encoders and "
+    "without --no-builtin"
+)
 _WHY_UNDEFINED = {
     "embedding.relative_distance": "the reference has one condition, so there is no background "
     "to compare with. Fit it on two conditions or more, or limit embedding.distance",
-    "embedding.photographic": "the reference has no probe. Fit it with --synthetic, or with the "
-    "default encoders and without --no-builtin",
+    "embedding.photographic": _NO_PROBE,
+    "embedding.synthetic": _NO_PROBE,
 }
 _MOST_SHOWN = 500  # held-out scores kept for a report's histograms
 
@@ -75,6 +80,8 @@ def measure(subject: Subject) -> Evidence:
     columns = {key: column for key, column in columns.items() if key in evidence.metrics}
     per_frame = {key: scores[:, column] for key, column in columns.items()}
     per_frame["embedding.typical"] = typical(scores, real).astype(float)
+    if "embedding.synthetic" in evidence.metrics:
+        per_frame["embedding.synthetic"] = (scores[:, PHOTOGRAPHIC] < SURELY_SYNTHETIC) * 1.0
     evidence.scores = {key: spread_over(count, chosen, values) for key, values in per_frame.items()}
     evidence.flag(chosen[scores[:, PHOTOGRAPHIC] <= 0.5], "not photographic")
     evidence.flag(chosen[scores[:, CONDITION] <= 0.5], f"does not show {subject.spec.condition}")
@@ -110,6 +117,9 @@ def summarise(scores: Floats, scenes: Ints, real: Floats) -> dict[str, stats.Est
         for name, column in _MEANS.items()
         if not np.isnan(real[:, column]).all()
     }
+    if "embedding.photographic" in metrics:
+        surely = scores[:, PHOTOGRAPHIC] < SURELY_SYNTHETIC
+        metrics["embedding.synthetic"] = stats.share(surely, scenes)
     metrics["embedding.typical"] = stats.share(typical(scores, real), scenes)
     metrics["embedding.condition"] = stats.share(scores[:, CONDITION] > 0.5, scenes)
     return metrics
@@ -138,8 +148,8 @@ def _score(subject: Subject, frames: list[Frame], condition: int) -> tuple[dict[
                     f"{subject.reference.name} does not match its encoders. Fit it again."
                 )
             tables.setdefault(name, []).append(space.score(vectors[name], condition))
-        if heads is not None:
-            looks_like.append(probabilities(heads, vectors[CONCATENATED]).argmax(1))
+        if heads is not None and len(model.conditions) > 1:
+            looks_like.append(logits(heads, vectors[CONCATENATED]).argmax(1))
     return {name: np.vstack(rows) for name, rows in tables.items()}, np.concatenate(looks_like)
 
 
@@ -165,7 +175,7 @@ def _hints(scores: Floats, looks_like: Ints, names: list[str], condition: int) -
         "look. Distances suit a reference fitted on your own frames."
     }
     if synthetic := int((scores[:, PHOTOGRAPHIC] <= 0.5).sum()):
-        hints["embedding.photographic"] = (
+        hints["embedding.photographic"] = hints["embedding.synthetic"] = (
             f"{synthetic:,} of {len(scores):,} frames look rendered or filtered, not photographed."
         )
     missing = scores[:, CONDITION] <= 0.5

@@ -16,7 +16,7 @@ from pytest_realism.dataset.survey import survey_row
 
 
 class Extractor(ABC):
-    """Turns pixels into one row of numbers, of the same width for every frame.
+    """Turns pixels into one row of numbers, of the same width for every frame under one key.
 
     An extractor is a small value that can travel to a cluster. It loads any model on first use,
     once for each process.

@@ -42,13 +42,22 @@ class Features:
         """The rows a few hundred frames at a time, so that memory stays flat."""
         self.ensure(frames, [extractor])
         for start in range(0, len(frames), CHUNK):
-            keys = [_key(frame, extractor) for frame in frames[start : start + CHUNK]]
-            rows = [
-                row for text in self._store.get_many(keys) if (row := _decoded(text)) is not None
+            yield np.stack(self._read([(f, extractor) for f in frames[start : start + CHUNK]]))
+
+    def each(self, pairs: Sequence[tuple[Frame, Extractor]]) -> Iterator[Floats]:
+        """A row for each frame by an extractor of its own, such as one that holds its original."""
+        chunks = [pairs[start : start + CHUNK] for start in range(0, len(pairs), CHUNK)]
+        with self.settings.lock("features"):
+            jobs: list[Job] = [
+                (frame, (extractor,))
+                for chunk in chunks
+                for (frame, extractor), row in zip(chunk, self._stored(chunk), strict=True)
+                if row is None
             ]
-            if len(rows) < len(keys):
-                raise SetupError("The feature cache was pruned during this run. Run it again.")
-            yield np.stack(rows)
+            if jobs:
+                self._compute(jobs)
+        for chunk in chunks:
+            yield from self._read(chunk)
 
     def rows(self, frames: Sequence[Frame], extractor: Extractor) -> Floats:
         return np.concatenate(list(self.chunks(frames, extractor)))
@@ -58,15 +67,24 @@ class Features:
         refuse_unstated_depth(frames, survey)
         return survey
 
+    def _stored(self, pairs: Sequence[tuple[Frame, Extractor]]) -> list[Floats | None]:
+        return [_decoded(text) for text in self._store.get_many(_key(f, e) for f, e in pairs)]
+
+    def _read(self, pairs: Sequence[tuple[Frame, Extractor]]) -> list[Floats]:
+        rows = [row for row in self._stored(pairs) if row is not None]
+        if len(rows) < len(pairs):
+            raise SetupError("The feature cache was pruned during this run. Run it again.")
+        return rows
+
     def _jobs(self, frames: Sequence[Frame], extractors: Sequence[Extractor]) -> list[Job]:
         wanted = list({extractor.key: extractor for extractor in extractors}.values())
         distinct = list({frame.key: frame for frame in reversed(frames)}.values())[::-1]
         jobs: list[Job] = []
         for start in range(0, len(distinct), CHUNK):
             chunk = distinct[start : start + CHUNK]
-            stored = iter(self._store.get_many(_key(f, e) for f in chunk for e in wanted))
+            stored = iter(self._stored([(f, e) for f in chunk for e in wanted]))
             for frame in chunk:
-                if lacking := tuple(e for e in wanted if _decoded(next(stored)) is None):
+                if lacking := tuple(e for e in wanted if next(stored) is None):
                     jobs.append((frame, lacking))
         return jobs
 

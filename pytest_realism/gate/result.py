@@ -65,6 +65,7 @@ class Result:
     measurement: Measurement
     thresholds: Thresholds | None
     base: Path  # the project's folder
+    variant: str | None = None  # which of the file's baselines, such as a town or a GPU
     rules: list[Rule] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     details: dict[str, Any] = field(default_factory=dict)  # of the gate, such as "baseline"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
@@ -14,14 +14,18 @@ from pytest_realism import models
 from pytest_realism.dataset.examples import Examples
 from pytest_realism.dataset.similarity import find_repeats
 from pytest_realism.embedding.encoder import DEFAULT_ENCODERS, Encoder
-from pytest_realism.embedding.fit import fit_embedding
+from pytest_realism.embedding.fit import Priors, fit_embedding
 from pytest_realism.embedding.model import CONCATENATED, EmbeddingModel
+from pytest_realism.embedding.probe import FILTERED
 from pytest_realism.errors import InputError, counted
-from pytest_realism.features.extractor import SURVEY
 from pytest_realism.features.store import Features
 from pytest_realism.files import digest_of
+from pytest_realism.properties.measures import EXTRACTOR as PROPERTIES
 from pytest_realism.reference.file import DEFAULT_REFERENCE, Reference, load_reference
 from pytest_realism.reference.inventory import Inventory
+from pytest_realism.reference.properties import fit_properties_part
+from pytest_realism.reference.texture import DEFAULT_FORM, fit_texture_part
+from pytest_realism.texture.extractors import STATISTICS
 
 FEWEST_SCENES = 10
 ADVISED_SCENES = 40
@@ -31,7 +35,9 @@ ADVISED_SCENES = 40
 class FitOptions:
     encoders: Sequence[str] = DEFAULT_ENCODERS
     builtin: bool = True  # carry over what the user's own folders can't train
+    texture: str = DEFAULT_FORM  # "compact", or the name of a network over the texture maps
     licences: Sequence[str] = ()
+    priors: Priors = field(default_factory=dict)
 
 
 def fit_reference(examples: Examples, features: Features, options: FitOptions) -> Reference:
@@ -43,26 +49,33 @@ def fit_reference(examples: Examples, features: Features, options: FitOptions) -
     settings = features.settings
     encoder_models = _in_builtin_order([models.resolve(name) for name in options.encoders])
     encoders = [Encoder(model, settings.device, settings.precision) for model in encoder_models]
-    features.ensure(examples.frames, [SURVEY, *encoders])
+    features.ensure(examples.frames, [*encoders, STATISTICS, PROPERTIES])
 
     embedding = fit_embedding(
-        encoder_models,
-        [features.rows(examples.frames, encoder) for encoder in encoders],
+        {encoder.model: features.rows(examples.frames, encoder) for encoder in encoders},
         examples,
         builtin.model("embedding", EmbeddingModel.from_part) if builtin else None,
+        options.priors,
     )
+    # A filter leaves the photograph's own texture in place, so it teaches those heads nothing.
+    unfiltered = examples.subset(examples.kinds != FILTERED)
+    texture, texture_notes = fit_texture_part(unfiltered, features, options.texture, builtin)
+    notes += texture_notes
     parts = {
+        "texture": texture,
+        "properties": fit_properties_part(real, features),
         "inventory": Inventory.fit(features.survey(real.frames), real.conditions).to_part(),
         "embedding": embedding.to_part(),
     }
 
     licences = list(options.licences)
-    if embedding.spaces[CONCATENATED].scorer.photographic is None:
+    if not embedding.spaces[CONCATENATED].scorer.photographic:
         notes.append("There is no probe, so no `embedding.photographic`. --synthetic trains one.")
     elif builtin and examples.real.all():
         notes.append(
             f"The probe comes from {builtin.name}, under its notice. --no-builtin declines."
         )
+    if builtin and any(builtin.name in note for note in notes):
         licences += builtin.provenance["licences"]
     if len(embedding.conditions) == 1:
         notes.append("With one condition there is no background, so no relative distance.")

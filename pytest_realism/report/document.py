@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from pytest_realism.dataset.scenes import describe_rule
+from pytest_realism.evaluation.disagreement import disagreements
 from pytest_realism.evaluation.measurement import Measurement
 from pytest_realism.files import write_atomically
 from pytest_realism.gate.provenance import provenance
@@ -30,9 +31,9 @@ def to_document(result: Result, *, with_frames: bool = True) -> Document:
         "format": FORMAT,
         "verdict": result.verdict or "measured",
         "dataset": {
-            "path": _shown(spec.path, result.base),
+            "path": shown_path(spec.path, result.base),
             "condition": spec.condition,
-            "originals": spec.originals and _shown(spec.originals, result.base),
+            "originals": spec.originals and shown_path(spec.originals, result.base),
             "frames": len(subject.frames),
             "sampled": len(subject.sample),
             "scenes": len(np.unique(subject.scenes)),
@@ -50,7 +51,7 @@ def to_document(result: Result, *, with_frames: bool = True) -> Document:
             *(note for evidence in families.values() for note in evidence.notes),
             *result.notes,
         ],
-        "details": {name: e.details for name, e in families.items() if e.details} | result.details,
+        "details": _details(measurement) | result.details,
         "frames": _frames(measurement) if with_frames else [],
         "provenance": provenance(measurement, result.thresholds, result.base) | result.provenance,
     }
@@ -63,6 +64,15 @@ def write_json(path: Path, document: Document) -> None:
         rows = ",\n  ".join(map(json.dumps, frames))
         head = head.replace('\n "frames": []', f'\n "frames": [\n  {rows}\n ]', 1)
     write_atomically(path, head + "\n")
+
+
+def _details(measurement: Measurement) -> dict[str, Any]:
+    families = measurement.computed
+    details: dict[str, Any] = {name: e.details for name, e in families.items() if e.details}
+    if {"jury", "embedding"} <= families.keys():
+        jury, embedding = families["jury"], families["embedding"]
+        details["disagreements"] = disagreements(measurement.subject, jury, embedding)
+    return details
 
 
 def _estimates(estimates: dict[str, Estimate]) -> dict[str, Any]:
@@ -92,6 +102,6 @@ def _frames(measurement: Measurement) -> list[dict[str, Any]]:
     return rows
 
 
-def _shown(path: Path, base: Path) -> str:
+def shown_path(path: Path, base: Path) -> str:
     full, root = Path(os.path.abspath(path)), Path(os.path.abspath(base))  # noqa: PTH100
     return (full.relative_to(root) if full.is_relative_to(root) else full).as_posix()

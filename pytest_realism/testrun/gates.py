@@ -58,7 +58,7 @@ class Realism:
 
     def amend(self, report: pytest.TestReport, call: pytest.CallInfo[None]) -> None:
         error = call.excinfo.value if call.excinfo else None
-        if isinstance(error, RealismError):  # What did not run is no expected failure.
+        if _did_not_run(error):  # That is no expected failure.
             report.outcome = "failed"
             vars(report).pop("wasxfail", None)
         if isinstance(error, RealismError | GateFailed) and report.failed:
@@ -86,6 +86,13 @@ class Realism:
         capture = self._item.config.pluginmanager.get_plugin("capturemanager")
         with capture.global_and_fixture_disabled() if capture else nullcontext():
             yield
+
+
+def _did_not_run(error: BaseException | None) -> bool:
+    if isinstance(error, GateFailed):
+        rules = error.result.rules
+        return any(r.status == "inconclusive" or r.details.get("did_not_run") for r in rules)
+    return isinstance(error, RealismError)
 
 
 class _MarkerResult:

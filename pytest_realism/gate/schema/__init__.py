@@ -6,7 +6,10 @@ import math
 from typing import Any
 
 from pytest_realism.evaluation.fusion import SOURCES
+from pytest_realism.gate.schema.baseline import BASELINE
+from pytest_realism.gate.schema.jury import JURY
 from pytest_realism.gate.schema.pieces import COUNT, FLAG, GLOBS, OPEN_SHARE, SHARE, TEXT, table
+from pytest_realism.gate.schema.texture import TEXTURE
 from pytest_realism.metrics import FAMILIES, METRICS, Metric
 
 FORMAT = 1
@@ -67,7 +70,7 @@ WAIVER = table(
     required=("metric", "reason", "approver", "expires", "digest"),
 )
 # The tables that say how to measure, which evaluation reads as `Options`.
-MEASURING = {"belief": BELIEF}
+MEASURING = {"belief": BELIEF, "jury": JURY, "texture": TEXTURE}
 
 SCHEMA = {
     "$schema": "https://json-schema.org/draft/2020-12/schema",
@@ -79,6 +82,7 @@ SCHEMA = {
             "reference": TEXT,
             "limits": _limits(),
             **MEASURING,
+            "baseline": BASELINE,
             "dataset": DATASET,
             "waiver": {"type": "array", "items": WAIVER},
         },

@@ -1,0 +1,54 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: setup demo test test-slow test-versions lint docs reference fuzz
+
+setup: $(READY)
+
+$(READY): pyproject.toml constraints.txt
+	test -d .venv || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+# imgaug 0.4 needs numpy 1.23, which has wheels up to Python 3.11.
+.venv-imgaug:
+	$(PYTHON) -m venv $@
+	$@/bin/python -m pip install --quiet imgaug==0.4.0 numpy==1.23.5 'opencv-python<4.9' \
+		'scipy<1.12' 'scikit-image<0.22' 'matplotlib<3.8' 'pillow<11'
+
+demo: $(READY)
+ifdef DATA
+	$(BIN)/realism check "$$DATA" --condition "$$CONDITION" --html build/demo/report.html
+else
+	$(BIN)/python examples/simulator/demo.py
+endif
+
+test: $(READY)
+	$(BIN)/pytest -m 'not slow'
+
+test-slow: $(READY)
+	$(BIN)/pytest -m slow
+
+test-versions: $(READY)
+	.ci/versions
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+docs: $(READY)
+	$(BIN)/python -m docs.generate
+
+fuzz: $(READY)
+	REALISM_MUTATIONS=2000 $(BIN)/pytest tests/test_mutations.py
+
+reference: $(READY) .venv-imgaug
+	$(BIN)/python -m benchmarks.builtin
+
+bench-verdicts: .venv-imgaug
+
+bench-%: $(READY)
+	$(BIN)/python -m benchmarks.$*

@@ -1,0 +1,65 @@
+"""Frames made from corpus frames, written once under build/."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from PIL import Image
+
+from benchmarks import filters
+from benchmarks.rule_based import WORK
+from pytest_realism.arrays import Pixels
+from pytest_realism.dataset.decode import read_pixels
+from pytest_realism.dataset.examples import Examples
+from pytest_realism.dataset.frame import Frame
+from pytest_realism.files import digest_file
+
+Change = Callable[[Pixels, np.random.Generator], Pixels]
+PAINTED_PER_SOURCE = 12  # for each condition
+
+
+def derive(
+    originals: Examples, label: str, change: Change, suffix: str = ".jpg", quality: int = 92
+) -> Examples:
+    """The changed frames, with their originals' kinds, sources, conditions and scenes."""
+    frames = []
+    for frame in originals.frames:
+        path = WORK / "derived" / label / f"{frame.file_digest[:16]}{suffix}"
+        if not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            random = np.random.default_rng(zlib.crc32(f"{label}/{frame.file_digest}".encode()))
+            Image.fromarray(change(read_pixels(frame), random)).save(path, quality=quality)
+        frames.append(Frame(f"{label}/{path.name}", path, digest_file(path)))
+    return replace(originals, frames=frames)
+
+
+def relabel(examples: Examples, **labels: str) -> Examples:
+    return replace(examples, **{key: np.full(len(examples), text) for key, text in labels.items()})
+
+
+def joined(*parts: Examples) -> Examples:
+    columns = ("kinds", "sources", "conditions", "scenes")
+    frames = [frame for part in parts for frame in part.frames]
+    return Examples(frames, *(np.concatenate([getattr(p, c) for p in parts]) for c in columns))
+
+
+def painted_weather(corpus: Examples) -> Examples:
+    """Our own filters over clear frames of every real source."""
+    clear = corpus.subset(corpus.real & (corpus.conditions == "clear"))
+    parts = []
+    for seed, condition in enumerate(("fog", "rain", "snow", "night")):
+        random = np.random.default_rng(seed)
+        chosen = [
+            random.permutation(np.flatnonzero(clear.sources == source))[:PAINTED_PER_SOURCE]
+            for source in np.unique(clear.sources)
+        ]
+        made = derive(
+            clear.subset(np.concatenate(chosen)),
+            f"painted-{condition}",
+            lambda pixels, random, condition=condition: filters.paint(pixels, condition, random),
+        )
+        parts.append(relabel(made, kinds="filtered", sources="painted", conditions=condition))
+    return joined(*parts)
