@@ -168,6 +168,8 @@ def _add_diagnosis(
     if faults := [entry["message"] for entry in entries if entry["fault"]]:
         told = " ".join(fault[0].upper() + fault[1:] for fault in faults)
         evidence.hints = dict.fromkeys([*_SCORES, *_FUSED], told)
+        if "texture.faithful" in evidence.doubts:  # Only a failed limit shows its hint.
+            evidence.notes.append(f"Texture, against real {condition} frames: {told}")
 
 
 def _hamec_details(contributions: Floats, found: Tally, real: RealFrames | None) -> dict[str, Any]:

@@ -25,7 +25,7 @@ class Fault:
 
 @dataclass(frozen=True)
 class Wording:
-    measure: str  # a template for one value
+    measure: str  # a template for the set's value, then real frames'
     floor: float  # Added to both sides of a ratio, so that small values can't make a large one.
     lower: Fault | None
     higher: Fault | None
@@ -34,31 +34,31 @@ class Wording:
 # In the order of TRAITS, which puts causes first: banding and blur both change the noise too.
 WORDING = {
     "missing_levels": Wording(
-        "{:.0%} of levels are empty",
+        "{:.0%} of levels are empty, against {:.0%}",
         DISCONTINUOUS / (LEAST_RATIO - 1),
         None,
         Fault("missing grey levels", "To end the banding, render at more bits and dither"),
     ),
     "edge_width": Wording(
-        "edges are {:.1f} px wide",
+        "edges are {:.1f} px wide, against {:.1f}",
         0.0,
         Fault("too sharp", "Add anti-aliasing or a lens model, or sharpen less"),
         Fault("too smooth", "Look for blur, upscaling or temporal anti-aliasing"),
     ),
     "noise": Wording(
-        "fine grain is {:.2f} grey levels",
+        "fine grain is {:.2f} grey levels, against {:.2f}",
         0.02,
         Fault("too little sensor noise", "Add a sensor model, or denoise less"),
         Fault("too much noise", "Add less grain, or take more samples a pixel"),
     ),
     "contrast": Wording(
-        "brightness varies by {:.0f} grey levels",
+        "brightness varies by {:.0f} grey levels, against {:.0f}",
         1.0,
         Fault("low contrast", "Check exposure, tone mapping and shadows"),
         Fault("high contrast", "Check tone mapping, haze and ambient light"),
     ),
     "hue_range": Wording(
-        "hues cover {:.0f} degrees",
+        "hues cover {:.0f} degrees, against {:.0f}",
         5.0,
         Fault("narrow hues", "Vary materials and lights, or remove a colour cast"),
         Fault("wide hues", "Check materials and colour noise"),
@@ -104,5 +104,4 @@ def diagonal(traits: Floats) -> str:
 
 
 def _message(wording: Wording, fault: Fault, value: float, real: float) -> str:
-    ours, theirs = wording.measure.format(value), wording.measure.format(real)
-    return f"{fault.name}: {ours}, where in real frames {theirs}. {fault.advice}."
+    return f"{fault.name}: {wording.measure.format(value, real)} in real frames. {fault.advice}."

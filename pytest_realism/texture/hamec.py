@@ -35,7 +35,7 @@ def contributions(products: Floats, extremes: Floats) -> Floats:
     covariance = means[..., 1:, 1:] - means[..., 1:, :1] * means[..., :1, 1:]
     span = extremes.sum(-2, dtype=np.float64)
     # Rows are stored as float32, so a feature that barely moves holds only rounding.
-    varies = span > 1e-2 * np.abs(means[..., 0, 1:])
+    varies = span > 2e-3 * np.abs(means[..., 0, 1:])
     scale = np.divide(1, span, out=np.zeros_like(span), where=varies)
     covariance = covariance * scale[..., :, None] * scale[..., None, :] * (count >= FEWEST_PATCHES)
     strengths, components = np.linalg.eigh(covariance)

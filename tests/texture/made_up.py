@@ -1,0 +1,61 @@
+"""Frames large enough for texture: a camera's, and two simulators'."""
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from pytest_realism.dataset.spec import DatasetSpec
+from pytest_realism.features.store import Features
+from pytest_realism.reference.file import Reference, load_reference
+from pytest_realism.reference.folders import read_examples
+from pytest_realism.reference.texture import fit_texture_part
+from pytest_realism.settings import Settings
+from tests.pictures import picture, save
+
+SIZE = (544, 136)
+
+
+def rendered(seed):
+    """Flat shapes on a smooth background."""
+    random = np.random.default_rng(seed)
+    image = Image.fromarray(picture(seed, SIZE))
+    for _ in range(24):
+        corners = random.integers(SIZE) + random.integers(-45, 45, (3, 2))
+        colour = tuple(random.integers(20, 235, 3).tolist())
+        ImageDraw.Draw(image).polygon(corners.ravel().tolist(), colour)
+    return np.array(image)
+
+
+def grained(pixels, seed, *grains):
+    """Add grey grain. Each is a size in pixels and a deviation in levels."""
+    random, total = np.random.default_rng(seed), pixels.astype(np.float32)
+    for size, deviation in grains:
+        coarse = random.normal(0, deviation, (SIZE[1] // size, SIZE[0] // size))
+        total += np.asarray(Image.fromarray(coarse.astype(np.float32)).resize(SIZE))[..., None]
+    return total.round().clip(0, 255).astype(np.uint8)
+
+
+def photographed(seed):
+    return grained(rendered(seed), seed, (1, 3), (4, 4))
+
+
+def speckled(seed):
+    """Another simulator, which overshoots the camera in all that parts it from the first."""
+    return grained(rendered(seed), seed, (1, 9), (4, 14))
+
+
+def written(folder, draw, seeds, suffix="png", **options):
+    for seed in seeds:
+        save(folder / f"{seed:04}.{suffix}", draw(seed), **options)
+    return folder
+
+
+def examples_in(real, synthetic=None):
+    specs = DatasetSpec(real), DatasetSpec(synthetic) if synthetic else None
+    return read_examples(*specs, Features(Settings()))[0]
+
+
+def texture_reference(path, examples, builtin=None):
+    """A saved reference that holds only texture, so that no encoder is needed; and its notes."""
+    part, notes = fit_texture_part(examples, Features(Settings()), "compact", builtin)
+    Reference("", ["clear"], {"texture": part}, {"licences": []}).save(path)
+    return load_reference(path), notes
