@@ -1,0 +1,34 @@
+"""The corpus's pairs: those that the pair network is fitted on, and those it never sees."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from benchmarks import rule_based
+from benchmarks.corpus import CORPUS
+from pytest_realism.dataset.examples import Examples
+
+Pair = tuple[Path, Path]  # an original and its edit
+FITTED_CAMERAS = ("bdd100k", "idd-lite", "flir-roadscene", "dawn", "carla")
+UNSEEN_CAMERAS = ("camvid", "kitti", "waymo")
+
+
+def edited(source: str) -> list[Pair]:
+    originals = {path.stem: path for path in (CORPUS / "edited" / source / "original").iterdir()}
+    edits = sorted((CORPUS / "edited" / source).glob("*/*"))
+    return [(originals[edit.stem], edit) for edit in edits if edit.parent.name != "original"]
+
+
+def filtered(corpus: Examples, library: str, batch: int) -> list[Pair]:
+    """Batch 0 is for fitting. No ride of batch 1 is."""
+    originals = rule_based.clear_originals(corpus, batch)
+    by_stem = {frame.path.stem: frame.path for frame in originals.frames}
+    edits = rule_based.edit(library, originals, f"bdd100k-{batch}")
+    return [(by_stem[frame.path.stem], frame.path) for frame in edits.frames]
+
+
+def instruct_pix2pix(*, fitted: bool) -> list[Pair]:
+    """Every other scene is for fitting."""
+    pairs = edited("gagansr-ip2p") + edited("gagansr-ip2p-fullres")
+    scenes = sorted({original.stem for original, _ in pairs})[::2]
+    return [pair for pair in pairs if (pair[0].stem in scenes) == fitted]

@@ -1,0 +1,240 @@
+"""Fit the network behind `pairs.*`: python -m benchmarks.pairs_fit."""
+
+from __future__ import annotations
+
+import argparse
+import functools
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+from safetensors.torch import save_file
+from torch import nn
+from torch.nn import functional
+
+from benchmarks import pairs_data, rule_based
+from benchmarks import pairs_weather as weather
+from benchmarks.corpus import read_corpus
+from benchmarks.pairs_labels import boxes_of
+from pytest_realism.pairs import network
+from pytest_realism.pairs.cues import CELL, cues
+from pytest_realism.pairs.objects import CROP_SIZE, window_around
+from pytest_realism.pairs.pictures import FRAME_SIZE, WHOLE, cut, pooled
+
+WIDTH = 16
+BATCH = 16
+INVISIBLE = 4.0  # Damage that moves grey levels less than this is neither rewarded nor punished.
+IGNORED = -1.0
+SOMEWHERE = -2.0  # in every cell of a frame that differs in some unknown place
+
+
+class Network(nn.Module):
+    """The same sums as `network.replaced_odds`."""
+
+    def __init__(self, planes):
+        super().__init__()
+        self.widen, self.narrow = nn.Conv2d(planes, 2 * WIDTH, 1), nn.Conv2d(2 * WIDTH, WIDTH, 1)
+        self.nearby = nn.ModuleList(
+            nn.Conv2d(WIDTH, WIDTH, 3, dilation=d, padding=d) for d in network.DILATIONS
+        )
+        self.overall = nn.ModuleList(nn.Conv2d(WIDTH, WIDTH, 1) for _ in network.DILATIONS)
+        self.decide = nn.Conv2d(WIDTH, 1, 1)
+
+    def forward(self, planes):
+        hidden = self.narrow(self.widen(planes).relu())
+        for nearby, overall in zip(self.nearby, self.overall, strict=True):
+            seen = hidden.relu()
+            hidden = hidden + nearby(seen) + overall(seen.mean((2, 3), keepdim=True))
+        return self.decide(hidden.relu())[:, 0]
+
+
+class Maker:
+    """Examples: cues, and for each cell 1 if it was replaced, 0 if not, or IGNORED."""
+
+    def __init__(self, seed):
+        self.rng = np.random.default_rng(seed)
+        corpus = read_corpus()
+        held_out = np.isin(corpus.scenes, rule_based.clear_originals(corpus, 1).scenes)
+        usable = np.isin(corpus.sources, pairs_data.FITTED_CAMERAS) & ~held_out
+        chosen = usable & ((corpus.conditions == "clear") | (np.arange(len(corpus)) % 8 == 0))
+        self.plain = [frame.path for frame in corpus.subset(chosen).frames]
+        self.boxed = [frame.path for frame in rule_based.clear_originals(corpus, 0).frames]
+        self.clip = pairs_data.edited("cosmos-transfer25")
+        self.editors = [
+            pairs_data.filtered(corpus, "albumentations", 0),
+            pairs_data.instruct_pix2pix(fitted=True),
+            self.clip,
+        ]
+
+    def any(self, choices):
+        return choices[self.rng.integers(len(choices))]
+
+    def pair(self, plain):
+        """An original and an editor's work on it, or None where the weather is to be made up."""
+        return (
+            self.any(self.any(self.editors)) if self.rng.random() < 0.4 else (self.any(plain), None)
+        )
+
+    def frame(self):
+        rng = self.rng
+        size = rng.uniform(0.55, 1, 2) if rng.random() < 0.6 else np.ones(2)
+        start = rng.uniform(0, 1 - size)
+        window = (*start, *(start + size))
+        original, edit = self.pair(self.plain)
+        if rng.random() < 0.03:  # The wrong moment of the right clip.
+            original, edit = self.any(self.clip)
+            original = self.any([other for other, _ in self.clip if other != original])
+            planes, _ = self.example(original, edit, FRAME_SIZE, WHOLE, [], None)
+            return planes, np.full(planes.shape[1:], SOMEWHERE, np.float32)
+        regions = [self.region() for _ in range(rng.choice([0, 1, 2], p=(0.4, 0.45, 0.15)))]
+        return self.example(original, edit, FRAME_SIZE, window, regions, None)
+
+    def region(self):
+        width = np.exp(self.rng.uniform(np.log(0.07), np.log(0.36)))
+        size = np.array([width, min(0.6, max(0.1, width * self.rng.uniform(0.7, 1.8)))])
+        centre = self.rng.normal((0.5, 0.58), (0.25, 0.15))
+        start = np.clip(centre - size / 2, 0, 1 - size)
+        return (*start, *(start + size))
+
+    def crop(self):
+        rng = self.rng
+        original, edit = self.pair(self.boxed if rng.random() < 0.6 else self.plain)
+        found = boxes_of(original) if edit or original in self.boxed else []
+        size = np.exp(rng.uniform(-3.3, -1.3)) * np.array([rng.uniform(0.25, 1), 1])
+        start = rng.uniform((0, 0.25), (1 - size[0], 0.7))
+        box = self.any(found)[1] if found else (*start, *(start + size))
+        window, labelled = window_around(box)
+        low, span = np.tile(window[:2], 2), np.tile(np.subtract(window[2:], window[:2]), 2)
+        inside = (box - low) / span
+        side = np.tile(inside[2:] - inside[:2], 2)
+        erased = inside + side * rng.uniform(-0.03, 0.15) * np.array([-1, -1, 1, 1])
+        beside = inside + side * np.tile([self.any([-1, 1]) * rng.uniform(0.9, 1.3), 0], 2)
+        regions = self.any([[erased]] * 4 + [[]] * 4 + [[beside]])
+        return self.example(original, edit, CROP_SIZE, window, regions, labelled)
+
+    def example(self, original, edit, size, window, regions, labelled):
+        rng = self.rng
+        before = _picture(original, size, window)
+        whole = after = _picture(edit, size, window) if edit else before
+        other = _picture(self.any(self.plain), size, window)
+        if rng.random() < 0.3:
+            other = np.clip(weather.weathered(rng, other), 0, 255)
+        seed, weather_first = rng.integers(2**32), edit or rng.random() < 0.5
+        if weather_first and not edit:
+            whole = after = weather.weathered(rng, before)
+        places = [place for region in regions if (place := _slices(region, size))]
+        for place in places:
+            fill = self.any([*weather.FILLS, "other frame", "smooth"])
+            after = weather.damaged(rng, after, place, fill, other)
+        if not weather_first:
+            after = weather.weathered(np.random.default_rng(seed), after)
+            whole = weather.weathered(np.random.default_rng(seed), whole) if places else after
+        if rng.random() < 0.25:  # Editors misplace things by a pixel or two.
+            most = 1 if size == FRAME_SIZE else 4
+            before = weather.nudged(before, rng.uniform(-most, most, 2))
+        pictures = (before, weather.saved(rng, after))
+        planes = cues(*(np.ascontiguousarray(p.transpose(2, 0, 1)) for p in pictures), labelled)
+        return planes, _targets(after - whole, places)
+
+
+def _targets(damage, places):
+    seen, unseen = np.zeros((2, *damage.shape[:2]), np.float32)
+    for place in places:
+        visible = damage[place].std() + np.abs(damage[place]).mean() / 2 >= INVISIBLE
+        (seen if visible else unseen)[place] = 1
+    seen, unseen = pooled(seen, CELL), pooled(unseen, CELL)
+    return np.where(seen > 0.6, 1, np.where(seen + unseen > 0, IGNORED, 0)).astype(np.float32)
+
+
+@functools.cache
+def _image(path: Path) -> Image.Image:
+    with Image.open(path) as image:
+        return image.convert("RGB")
+
+
+@functools.cache
+def _halved(path: Path) -> Image.Image:
+    return _image(path).reduce(max(1, _image(path).width // 640))
+
+
+def _picture(path, size, window):
+    image = _halved(path) if size == FRAME_SIZE else _image(path)
+    return np.ascontiguousarray(cut(image, size, window).transpose(1, 2, 0))
+
+
+def _slices(region, size):
+    left, top, right, bottom = (np.clip(region, 0, 1) * (size * 2)).round().astype(int).tolist()
+    return (slice(top, bottom), slice(left, right)) if min(right - left, bottom - top) > 5 else None
+
+
+def examples(kind, count):
+    """Made in parts that are kept under build/, so that a longer fit reuses a shorter one's."""
+    parts = []
+    for seed in range(count // 1000):
+        stored = rule_based.WORK / "pairs" / f"{kind}-{seed}.npz"
+        if not stored.exists():
+            make = getattr(Maker([seed, len(kind)]), kind)
+            planes, cells = zip(*(make() for _ in range(1000)), strict=True)
+            stored.parent.mkdir(parents=True, exist_ok=True)
+            np.savez(stored, planes=np.array(planes, np.float16), cells=np.array(cells))
+        with np.load(stored) as part:
+            parts.append((part["planes"], part["cells"]))
+    return [torch.from_numpy(np.concatenate(column)) for column in zip(*parts, strict=True)]
+
+
+def loss_of(odds, cells, labelled):
+    """For each cell, and for the verdict as the product takes it: a frame's worst, a box's mean."""
+    known = cells >= 0
+    loss = functional.binary_cross_entropy_with_logits(odds[known], cells[known])
+    if labelled.any():
+        weights = labelled / labelled.sum((1, 2), keepdim=True)
+        lost, clear = ((weights * (cells == value)).sum((1, 2)) for value in (1, 0))
+        verdicts = (weights * odds).sum((1, 2))
+        bad, good = verdicts[lost > 0.5], verdicts[clear > 0.5]
+    else:
+        blocks = functional.avg_pool2d(odds, 2, 1)
+        near = functional.max_pool2d((cells != 0).float(), 4, 1, 1) > 0
+        good = blocks.masked_fill(near, -20).amax((1, 2))
+        mismatched = cells[:, 0, 0] == SOMEWHERE
+        bad = blocks.masked_fill(~near, -20).amax((1, 2))[(cells == 1).any(2).any(1) | mismatched]
+    wrong = functional.softplus(torch.cat([-bad, good])).sum() / len(odds)
+    return loss + 0.2 * wrong
+
+
+def fit(sets, steps):
+    torch.manual_seed(0)
+    model = Network(sets[0][0].shape[1]).to(memory_format=torch.channels_last)
+    optimiser = torch.optim.AdamW(model.parameters(), weight_decay=0.02, fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 8e-3, steps, pct_start=0.1)
+    running = 0.0
+    for step in range(steps):
+        optimiser.zero_grad()
+        for planes, cells in sets:
+            drawn, mirror = torch.randint(len(planes), (BATCH,)), [-1] * (step % 2)
+            batch = planes[drawn].flip(mirror).to(torch.float32, memory_format=torch.channels_last)
+            loss = loss_of(model(batch), cells[drawn].flip(mirror), batch[:, 0])
+            loss.backward()
+            running += loss.item()
+        nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        optimiser.step()
+        schedule.step()
+        if step % 500 == 499:
+            print(f"step {step + 1}: loss {running / 500:.3f}", flush=True)
+            running = 0.0
+    return model
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--examples", type=int, default=5000, help="of frames, and of crops")
+    parser.add_argument("--steps", type=int, default=5000)
+    args = parser.parse_args()
+    model = fit([examples(kind, args.examples) for kind in ("frame", "crop")], args.steps)
+    weights = {name: weight.contiguous() for name, weight in model.state_dict().items()}
+    made_by = f"benchmarks.pairs_fit --examples {args.examples} --steps {args.steps}"
+    save_file(weights, network.WEIGHTS, {"format": "1", "made_by": made_by})
+
+
+if __name__ == "__main__":
+    main()
