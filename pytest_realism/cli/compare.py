@@ -1,0 +1,57 @@
+"""`realism compare`."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from pytest_realism.cli import arguments
+from pytest_realism.comparing import compare
+from pytest_realism.errors import InputError
+from pytest_realism.report.comparison import comparison_document, explain_comparison
+from pytest_realism.report.document import write_json
+
+
+def add_to(commands: arguments.Commands) -> None:
+    parser = commands.add_parser("compare", help="rank several methods on the same originals")
+    add = parser.add_argument
+    add("methods", nargs="+", metavar="DIR", help="one folder for each method")
+    add(
+        "--condition",
+        dest="conditions",
+        action="append",
+        required=True,
+        metavar="NAMES",
+        help="such as fog, or fog,rain with a sub-folder for each",
+    )
+    add("--originals", metavar="DIR", help="the unedited frames")
+    add("--evidence", action="append", metavar="NAMES", help="default: jury,embedding,belief,pairs")
+    add("--thresholds", metavar="FILE", help="how to measure, such as by which judges")
+    add("--reference", metavar="FILE", help="from `realism fit` (default: builtin:roads)")
+    add("--sample", type=int, metavar="N", help="how many frames of each set the checks see")
+    add("--company", action="append", default=[], metavar="METHOD=NAME", help="who makes a method")
+    add("--json", type=Path, metavar="FILE", help="write the comparison as JSON")
+    arguments.add_file_keys(parser)
+    arguments.add_jury_settings(parser)
+    arguments.add_compute_settings(parser)
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> int:
+    if malformed := [typed for typed in args.company if "=" not in typed]:
+        raise InputError(
+            f"Write --company as METHOD=NAME, such as v2=openai, not '{malformed[0]}'."
+        )
+    comparison = compare(
+        args.methods,
+        args.conditions,
+        evidence=args.evidence,
+        companies=dict(typed.rsplit("=", 1) for typed in args.company),
+        **arguments.dataset_keys(args),
+        **arguments.setting_keys(args),
+    )
+    document = comparison_document(comparison)
+    print(explain_comparison(document))
+    if args.json:
+        write_json(args.json, document)
+    return arguments.EXIT_STATUS.get(document["verdict"], 0)

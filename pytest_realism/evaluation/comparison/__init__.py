@@ -1,0 +1,1 @@
+"""Ranking several methods on the same originals."""

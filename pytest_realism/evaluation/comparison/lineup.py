@@ -1,0 +1,120 @@
+"""Lining up several methods' frames, so that each is judged on the same originals."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
+
+import numpy as np
+
+from pytest_realism.arrays import Floats, Ints
+from pytest_realism.dataset.find import Found
+from pytest_realism.dataset.pairing import Pairing
+from pytest_realism.errors import InputError, counted, listed
+from pytest_realism.evaluation.comparison.ranking import Table
+from pytest_realism.evaluation.measurement import Measurement
+from pytest_realism.evaluation.subject import Subject
+
+# With no originals, frames are paired by name if every method shares this much of its own.
+LEAST_SHARED = 0.5
+
+
+@dataclass(frozen=True)
+class Lineup:
+    """One condition. Each mapping has an entry for each method."""
+
+    condition: str
+    measurements: dict[str, Measurement]
+    found: dict[str, int]  # frames, before those that another method lacks were left out
+    sources: dict[str, list[str]]  # for each frame, what it was made from
+    paired: bool
+    notes: list[str]
+
+    def table(self, scores: list[Floats], scene_of: dict[str, int]) -> Table:
+        """Several edits of one original count as their mean."""
+        names = sorted({name for sources in self.sources.values() for name in sources})
+        table = np.full((len(names), len(scores)), np.nan)
+        for column, own, sources in zip(table.T, scores, self.sources.values(), strict=True):
+            scored = ~np.isnan(own)
+            rows = np.searchsorted(names, sources)[scored]
+            counts = np.bincount(rows, minlength=len(names))
+            np.divide(np.bincount(rows, own[scored], len(names)), counts, column, where=counts > 0)
+        scenes = np.array([scene_of[name] for name in names])
+        complete = ~np.isnan(table).any(1)
+        # Without originals, each method's sample follows its own pixels, so they may not overlap.
+        by_name = next(iter(self.measurements.values())).subject.pairing is None
+        if not self.paired or (
+            by_name and complete.sum() < LEAST_SHARED * (~np.isnan(table)).sum(0).max()
+        ):
+            return Table(table, scenes, paired=False)
+        return Table(table[complete], scenes[complete], paired=True)
+
+
+def line_up(condition: str, subjects: dict[str, Subject]) -> Lineup:
+    sources = {method: _sources(subject) for method, subject in subjects.items()}
+    distinct = {method: set(names) for method, names in sources.items()}
+    shared = set.intersection(*distinct.values())
+    found = {method: len(subject.frames) for method, subject in subjects.items()}
+    notes = [f"{m}, {condition}: {note}" for m, s in subjects.items() for note in s.found.notes]
+    has_originals = any(subject.pairing for subject in subjects.values())
+    if has_originals and not shared:
+        raise InputError(
+            f"No original has a {condition} edit by all of {listed(subjects)}, so they can't be "
+            "compared. Run every method on the same originals."
+        )
+    if not has_originals and len(shared) < LEAST_SHARED * max(map(len, distinct.values())):
+        notes.append(
+            f"The {condition} frames have different names, so they are compared unpaired, and a "
+            "difference may come from their scenes. If they are edits, give `originals`."
+        )
+        own = {method: [f"{method}/{name}" for name in names] for method, names in sources.items()}
+        whole = {method: Measurement(subject) for method, subject in subjects.items()}
+        return Lineup(condition, whole, found, own, False, notes)
+
+    every = set.union(*distinct.values())
+    notes += [
+        f"{method} has no {condition} edit of {listed(sorted(every - names), 3)}. All methods are "
+        f"ranked on the {counted(len(shared), 'original')} that they share."
+        for method, names in distinct.items()
+        if names != every
+    ]
+    measurements = {
+        method: Measurement(_only(subject, np.flatnonzero([n in shared for n in sources[method]])))
+        for method, subject in subjects.items()
+    }
+    kept = {method: [n for n in names if n in shared] for method, names in sources.items()}
+    return Lineup(condition, measurements, found, kept, True, notes)
+
+
+def joint_scenes(lineups: list[Lineup]) -> dict[str, int]:
+    """A scene for each source. Two share one if they do for any method in any condition."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    nodes: dict[str | tuple[str, str, int], int] = {}
+    links = [
+        [nodes.setdefault(end, len(nodes)) for end in (source, (lineup.condition, method, scene))]
+        for lineup in lineups
+        for method, measurement in lineup.measurements.items()
+        for source, scene in zip(
+            lineup.sources[method], measurement.subject.scenes.tolist(), strict=True
+        )
+    ]
+    graph = coo_array((np.ones(len(links)), np.transpose(links)), shape=(len(nodes),) * 2)
+    scenes = connected_components(graph, directed=False)[1].tolist()
+    return {node: scenes[number] for node, number in nodes.items() if isinstance(node, str)}
+
+
+def _sources(subject: Subject) -> list[str]:
+    if subject.pairing:
+        return [original.name for original in subject.pairing.originals]
+    return [
+        f"{PurePosixPath(frame.file_name.casefold()).with_suffix('')}"
+        + frame.name.removeprefix(frame.file_name)
+        for frame in subject.frames
+    ]
+
+
+def _only(subject: Subject, chosen: Ints) -> Subject:
+    pairing = subject.pairing and Pairing(subject.originals_at(chosen), subject.pairing.unedited)
+    return replace(subject, found=Found(subject.frames_at(chosen), []), pairing=pairing)

@@ -1,0 +1,134 @@
+"""From a table of scores to ranks, with an interval on each difference."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from pytest_realism import stats
+from pytest_realism.arrays import Floats, Ints
+from pytest_realism.metrics import METRICS
+
+# Their frames score 0 or 1, or a mean of votes that do.
+SHARES = ("jury.acceptance", "pairs.preserved")
+
+
+@dataclass(frozen=True)
+class Table:
+    """A row for each original in each condition, and a column for each method. NaN is no score."""
+
+    scores: Floats
+    scenes: Ints
+    paired: bool
+
+    @classmethod
+    def pooling(cls, tables: list[Table]) -> Table:
+        scores, scenes = (
+            np.concatenate([vars(t)[key] for t in tables]) for key in ("scores", "scenes")
+        )
+        return cls(scores, scenes, all(table.paired for table in tables))
+
+
+@dataclass(frozen=True)
+class Difference:
+    better: str
+    worse: str
+    lead: stats.Estimate  # positive, whichever way the metric runs
+
+    @property
+    def clear(self) -> bool:
+        return self.lead.low > 0
+
+
+@dataclass(frozen=True)
+class Ranking:
+    metric: str
+    condition: str | None  # None when conditions are pooled
+    jury: str | None  # which votes were left out, if any
+    paired: bool
+    scenes: int
+    estimates: dict[str, stats.Estimate]  # by method, the best first
+    differences: list[Difference]
+    real: stats.Estimate | None = None  # what real frames score
+    doubt: str | None = None
+
+    @property
+    def order(self) -> list[str]:
+        return list(self.estimates)
+
+    def rank_of(self, method: str) -> int | None:
+        """Equal values share a rank, and a method with no score has none."""
+        values = [round(estimate.value, 9) for estimate in self.estimates.values()]
+        own = values[self.order.index(method)]
+        return None if math.isnan(own) else 1 + values.index(own)
+
+
+def rank(
+    table: Table, methods: list[str], metric: str, condition: str | None, jury: str | None
+) -> Ranking:
+    scored = ~np.isnan(table.scores)
+    sign = 1 if METRICS[metric].better == "higher" else -1
+    found = [
+        _level(metric, scores[rows], table.scenes[rows])
+        for scores, rows in zip(table.scores.T, scored.T, strict=True)
+    ]
+    order = sorted(
+        range(len(methods)),
+        key=lambda i: (-round(sign * found[i].value, 9) if found[i].n else math.inf, methods[i]),
+    )
+    differences = []
+    for first, second in combinations([i for i in order if found[i].n], 2):
+        if table.paired:
+            gaps = sign * (table.scores[:, first] - table.scores[:, second])
+            lead = _paired_lead(metric, gaps, table.scenes)
+        else:
+            lead = _unpaired_lead(*(found[first], found[second])[::sign])
+        differences.append(Difference(methods[first], methods[second], lead))
+    scenes = min(len(np.unique(table.scenes[rows])) for rows in scored.T)
+    estimates = {methods[i]: found[i] for i in order}
+    return Ranking(metric, condition, jury, table.paired, scenes, estimates, differences)
+
+
+def _level(metric: str, scores: Floats, scenes: Ints) -> stats.Estimate:
+    if metric in SHARES:
+        return stats.share(scores, scenes)
+    bounds = METRICS[metric].bounds
+    return stats.mean(scores, scenes, bounds=bounds, scenes_alike=metric.startswith("belief."))
+
+
+def _paired_lead(metric: str, gaps: Floats, scenes: Ints) -> stats.Estimate:
+    low, high = METRICS[metric].bounds
+    bounds = (low - high, high - low)
+    plain = stats.mean(gaps, scenes, bounds=bounds, scenes_alike=metric.startswith("belief."))
+    if metric not in SHARES:
+        return plain
+    # A few scenes that all agree would give no width. One more for each side mends that.
+    size = round(len(gaps) / len(np.unique(scenes)))
+    padded = stats.mean(
+        np.concatenate([gaps, np.repeat([-1, 1], size)]),
+        np.concatenate([scenes, np.repeat([-1, -2], size)]),
+        bounds=bounds,
+    )
+
+    def interval(confidence: float) -> tuple[float, float]:
+        least, most = padded.interval(confidence)
+        return min(least, plain.value), max(most, plain.value)
+
+    return stats.Estimate.of(plain.value, plain.n, interval)
+
+
+def _unpaired_lead(larger: stats.Estimate, smaller: stats.Estimate) -> stats.Estimate:
+    """Newcombe's way of joining two independent intervals."""
+    value = larger.value - smaller.value
+
+    def interval(confidence: float) -> tuple[float, float]:
+        (a_low, a_high), (b_low, b_high) = larger.interval(confidence), smaller.interval(confidence)
+        return (
+            value - math.hypot(larger.value - a_low, b_high - smaller.value),
+            value + math.hypot(a_high - larger.value, smaller.value - b_low),
+        )
+
+    return stats.Estimate.of(value, min(larger.n, smaller.n), interval)
