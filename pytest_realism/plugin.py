@@ -8,11 +8,15 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from pytest_realism.testrun.gates import Realism
 
 _GATES: pytest.StashKey[Realism] = pytest.StashKey()
 # Each is both --realism-NAME and, with underscores, the ini setting realism_NAME.
 _SETTINGS = {
+    "report": "write an HTML report to this folder, with JSON, Markdown and CSV beside it",
+    "real-images": "show the nearest real frames from here (a sub-folder for each condition)",
     "max-calls": "the run's budget of calls to judges over HTTP (default: 500)",
     "scheduler": "run per-frame work on the Dask cluster at this address",
     "device": "auto, cpu, mps, cuda or cuda:N",
@@ -29,8 +33,21 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     for name, meaning in _SETTINGS.items():
         group.addoption(f"--realism-{name}", metavar="VALUE", help=meaning)
         parser.addini(f"realism_{name.replace('-', '_')}", meaning)
+    no_images = "leave images out of the report"
+    group.addoption("--realism-no-images", action="store_true", help=no_images)
+    parser.addini("realism_no_images", no_images, type="bool", default=False)
     parser.addini("realism_cache_dir", "the cache's folder, unless REALISM_CACHE_DIR is set")
     parser.addini("realism_allowed_hosts", "the only hosts that judges may be on", type="args")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_cmdline_main(config: pytest.Config) -> int | None:
+    if config.option.realism_report or config.option.realism_real_images:
+        from pytest_realism.testrun.options import rejoined_arguments
+
+        if not hasattr(config, "workerinput") and (words := rejoined_arguments(config)):
+            return pytest.main(words, config.invocation_params.plugins)
+    return None
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -40,6 +57,18 @@ def pytest_configure(config: pytest.Config) -> None:
         "hold a folder of frames to a threshold file before the test's body runs",
     )
     config.pluginmanager.register(_Run(config), "realism-run")
+    if config.option.realism_report or config.getini("realism_report"):
+        from pytest_realism.testrun.recorder import Recorder
+
+        config.pluginmanager.register(Recorder(config), "realism-recorder")
+
+
+def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+    if not file_path.name.lower().endswith(".realism.toml"):
+        return None
+    from pytest_realism.testrun.checklist import Checklist
+
+    return Checklist.from_parent(parent, path=file_path)
 
 
 @pytest.fixture
@@ -69,6 +98,8 @@ def pytest_runtest_makereport(
     report = yield
     if _GATES in item.stash or (call.excinfo and _is_ours(call.excinfo.type)):
         _gates(item).amend(report, call)
+        if call.when == "teardown":  # Free its results, and let a second try check afresh.
+            del item.stash[_GATES]
     return report
 
 

@@ -8,8 +8,15 @@ from pathlib import Path
 from pytest_realism.api import Project
 from pytest_realism.cli import arguments
 from pytest_realism.features.store import trim_features
+from pytest_realism.files import write_atomically
 from pytest_realism.report.document import to_document, write_json
-from pytest_realism.report.terminal import explain
+from pytest_realism.report.exhibit import Exhibit, pictures_of
+from pytest_realism.report.gallery import Gallery, ImageOptions
+from pytest_realism.report.html import write_report
+from pytest_realism.report.markdown import to_markdown
+from pytest_realism.report.run import Gate, Run
+from pytest_realism.report.spreadsheet import to_csv
+from pytest_realism.report.terminal import explain, printable
 from pytest_realism.settings import Settings
 
 
@@ -20,8 +27,14 @@ def add_to(commands: arguments.Commands) -> None:
     add("--thresholds", metavar="FILE", help="default: builtin:photoreal")
     add("--update", action="store_true", help="record this run as the baseline")
     add("--variant", metavar="NAME", help="which baseline, such as a town or a GPU")
-    add("--json", type=Path, metavar="FILE", help="write the result as JSON")
     arguments.add_dataset_keys(parser)
+    add = parser.add_argument_group("reports").add_argument
+    add("--html", type=Path, metavar="FILE", help="write a report with the worst frames")
+    add("--json", type=Path, metavar="FILE", help="write the result as JSON")
+    add("--markdown", type=Path, metavar="FILE", help="write a summary, such as for a pull request")
+    add("--csv", type=Path, metavar="FILE", help="write each frame's scores and flags")
+    add("--real-images", type=Path, metavar="DIR", help="show the nearest real frames from here")
+    add("--no-images", action="store_true", help="leave images out of the report")
     arguments.add_jury_settings(parser)
     arguments.add_compute_settings(parser)
     parser.set_defaults(run=run)
@@ -29,10 +42,26 @@ def add_to(commands: arguments.Commands) -> None:
 
 def run(args: argparse.Namespace) -> int:
     settings = Settings(**arguments.setting_keys(args))
+    images = ImageOptions(not args.no_images, args.real_images)
     result = Project(Path.cwd(), settings).judge(**arguments.dataset_keys(args))
-    document = to_document(result, with_frames=bool(args.json))
+    document = to_document(result, with_frames=bool(args.json or args.html or args.csv))
     print(explain(document))
     if args.json:
         write_json(args.json, document)
+    if args.html or args.markdown or args.csv:
+        gallery = Gallery(images if args.html else ImageOptions(shown=False))
+        _write_reports(args, Exhibit(document, pictures_of(result, gallery)))
     trim_features(settings)
     return arguments.EXIT_STATUS[document["verdict"]]
+
+
+def _write_reports(args: argparse.Namespace, exhibit: Exhibit) -> None:
+    document = exhibit.document
+    report = Run([Gate(document["dataset"]["path"], document["verdict"], exhibits=[exhibit])])
+    if args.markdown:
+        write_atomically(args.markdown, to_markdown(report))
+    if args.csv:
+        write_atomically(args.csv, to_csv(report))
+    if args.html:
+        write_report(args.html, report)
+        print(printable(f"Report: {args.html}"))

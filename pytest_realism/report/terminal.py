@@ -13,28 +13,43 @@ _UNSAFE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud8
 _FIRST = ("fail", "inconclusive", "waived", "recorded", "pass")
 
 
+def visible(text: str) -> str:
+    """Control characters, other than the line feed, are spelt out."""
+    return _UNSAFE.sub(lambda match: match.group().encode("unicode_escape").decode(), text)
+
+
+def one_line(text: str) -> str:
+    return visible(text).replace("\n", "\\n")
+
+
 def printable(text: str) -> str:
     """File names and judges' words can't move the cursor, or act as commands to a CI runner."""
-    shown = _UNSAFE.sub(lambda match: match.group().encode("unicode_escape").decode(), text)
-    return re.sub(r"(?m)^(\s*):(?=:)|#(?=#\[|#vso\[)", lambda match: match.group() + " ", shown)
+    commands = r"(?m)^(\s*):(?=:)|#(?=#\[|#vso\[)"
+    return re.sub(commands, lambda match: match.group() + " ", visible(text))
 
 
 def headline(document: Document) -> str:
+    return printable(f"{document['verdict'].upper()}: {describe_data(document)}")
+
+
+def describe_data(document: Document) -> str:
     dataset = document["dataset"]
     frames = counted(dataset["frames"], "frame")
     if dataset["sampled"] < dataset["frames"]:
         frames = f"{dataset['sampled']:,} of {frames}"
     claim = f" as {dataset['condition']}" if dataset["condition"] else ""
-    return printable(
-        f"{document['verdict'].upper()}: {dataset['path']}{claim} ({frames}, "
-        f"{counted(dataset['scenes'], 'scene')} {dataset['scene_rule']})"
-    )
+    scenes = f"{counted(dataset['scenes'], 'scene')} {dataset['scene_rule']}"
+    return f"{dataset['path']}{claim} ({frames}, {scenes})"
+
+
+def worst_first(rules: list[Document]) -> list[Document]:
+    return sorted(rules, key=lambda rule: _FIRST.index(rule["status"]))
 
 
 def explain(document: Document, *, passes: bool = True) -> str:
     """The verdict, then each rule with what went wrong first."""
     lines = []
-    for rule in sorted(document["rules"], key=lambda rule: _FIRST.index(rule["status"])):
+    for rule in worst_first(document["rules"]):
         if rule["status"] == "pass" and (not passes or rule["group"]):
             continue
         first, *rest = rule["message"].split("\n")

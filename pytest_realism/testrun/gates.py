@@ -5,17 +5,22 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import pytest
 
 from pytest_realism.api import PathLike, Project, enforce
-from pytest_realism.errors import GateFailed, InputError, RealismError
+from pytest_realism.errors import GateFailed, Inconclusive, InputError, RealismError
 from pytest_realism.gate.result import Result
 from pytest_realism.reference.file import Reference, load_reference
-from pytest_realism.report.document import to_document
+from pytest_realism.report import junit
+from pytest_realism.report.document import Document, shown_path, to_document
+from pytest_realism.report.exhibit import Exhibit, pictures_of
+from pytest_realism.report.gallery import Gallery
 from pytest_realism.report.terminal import printable
-from pytest_realism.testrun.options import settings_of
+from pytest_realism.testrun.options import image_options, report_folder, settings_of
+from pytest_realism.testrun.outcome import pack
 
 
 class Realism:
@@ -24,6 +29,8 @@ class Realism:
     def __init__(self, item: pytest.Item) -> None:
         self._item = item
         self._unreported: list[Result] = []
+        self._reported = 0
+        self._gallery = Gallery(image_options(item.config)) if report_folder(item.config) else None
 
     def check(
         self, path: PathLike | None = None, condition: str | None = None, **keys: Any
@@ -32,16 +39,15 @@ class Realism:
         __tracebackhide__ = True
         with self._showing_progress():
             result = self._project.judge(path, condition, **keys)
-        self._unreported.append(result)
-        return enforce(result)
+            if self._gallery:  # Now, before the test can overwrite or remove the frames.
+                pictures_of(result, self._gallery)
+        return enforce(self._follow(result))
 
     def measure(
         self, path: PathLike | None = None, condition: str | None = None, **keys: Any
     ) -> Result:
         """Measure a folder and enforce nothing. A family is computed on first access."""
-        result = self._project.measure(path, condition, **keys)
-        self._unreported.append(result)
-        return result
+        return self._follow(self._project.measure(path, condition, **keys))
 
     def reference(self, path: PathLike) -> Reference:
         """Load a reference, to pass as `reference=`."""
@@ -63,10 +69,40 @@ class Realism:
             vars(report).pop("wasxfail", None)
         if isinstance(error, RealismError | GateFailed) and report.failed:
             report.longrepr = printable(str(error))
+        if error is not None:
+            self._explain(report, error)
         measured = [result for result in self._unreported if result.measurement.computed]
-        documents = [to_document(result, with_frames=False) for result in measured]
         self._unreported = [result for result in self._unreported if result not in measured]
+        documents = [to_document(result, with_frames=False) for result in measured]
         report.realism = documents  # type: ignore[attr-defined]
+        for document in documents:
+            self._reported += 1
+            # JUnit reads the last report of a test, which copies the item's properties.
+            for owner in (self._item, report):
+                owner.user_properties += junit.properties(document, self._reported)
+        if self._gallery:
+            exhibits = [pack(self._exhibit(result, self._gallery)) for result in measured]
+            report.realism_exhibits = exhibits  # type: ignore[attr-defined]
+
+    def _explain(self, report: pytest.TestReport, error: BaseException) -> None:
+        result = error.result if isinstance(error, GateFailed | Inconclusive) else None
+        if result is not None and result not in self._unreported:  # from `pytest_realism.check`
+            self._unreported.append(result)
+        vars(report).update(realism_status=_status_of(error), realism_explained=result is not None)
+
+    def _exhibit(self, result: Result, gallery: Gallery) -> Exhibit:
+        document = to_document(result)
+        if tmp_path := getattr(self._item, "funcargs", {}).get("tmp_path"):
+            _name_tmp_path(document, tmp_path, result.base)
+        with self._showing_progress():
+            return Exhibit(document, pictures_of(result, gallery))
+
+    def _follow(self, result: Result) -> Result:
+        """Report on it, and let the families that the test asks for later show their progress."""
+        self._unreported.append(result)
+        compute = result.measurement.evidence
+        result.measurement.evidence = self._showing_progress()(compute)  # type: ignore[method-assign]
+        return result
 
     @cached_property
     def _project(self) -> Project:
@@ -93,6 +129,20 @@ def _did_not_run(error: BaseException | None) -> bool:
         rules = error.result.rules
         return any(r.status == "inconclusive" or r.details.get("did_not_run") for r in rules)
     return isinstance(error, RealismError)
+
+
+def _status_of(error: BaseException) -> str:
+    if isinstance(error, RealismError):
+        return "inconclusive" if isinstance(error, Inconclusive) else "bad input"
+    return "fail" if isinstance(error, AssertionError | pytest.fail.Exception) else "error"
+
+
+def _name_tmp_path(document: Document, tmp_path: Path, base: Path) -> None:
+    """Its real name differs with each run and worker, and a report should not."""
+    dataset, prefix = document["dataset"], shown_path(tmp_path, base)
+    for key in ("path", "originals"):
+        if dataset[key] and f"{dataset[key]}/".startswith(f"{prefix}/"):
+            dataset[key] = "tmp_path" + dataset[key].removeprefix(prefix)
 
 
 class _MarkerResult:

@@ -1,0 +1,95 @@
+"""Thumbnails of frames, and the real frames that are most like them."""
+
+from __future__ import annotations
+
+import base64
+import io
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from pytest_realism.dataset.decode import read_pixels
+from pytest_realism.dataset.find import find_frames
+from pytest_realism.dataset.frame import Frame
+from pytest_realism.dataset.spec import DatasetSpec, condition_name
+from pytest_realism.errors import InputError
+from pytest_realism.evaluation import embedding
+from pytest_realism.evaluation.subject import Subject
+from pytest_realism.features.store import CHUNK
+
+LARGEST = (480, 360)
+QUALITY = 75
+
+
+@dataclass(frozen=True)
+class ImageOptions:
+    shown: bool = True
+    real: Path | None = None  # a folder of real images, with a sub-folder for each condition
+
+    def __post_init__(self) -> None:
+        if self.real and not self.real.is_dir():
+            raise InputError(
+                f"The folder of real images {self.real} does not exist. Name the one that has a "
+                "sub-folder for each condition, as for `realism fit`."
+            )
+
+
+class Gallery:
+    """It remembers its pictures, because a test may overwrite its frames once they are checked."""
+
+    def __init__(self, options: ImageOptions) -> None:
+        self.options = options
+        self._thumbnails: dict[str, dict[str, Any]] = {}
+        self._nearest: dict[tuple[str, str | None, str], Frame] = {}
+
+    def picture(self, frame: Frame) -> dict[str, Any]:
+        """The frame's name and, if images are shown and its file is still there, a thumbnail."""
+        if self.options.shown and frame.key not in self._thumbnails:
+            try:
+                self._thumbnails[frame.key] = _thumbnail(frame)
+            except InputError:
+                return {"name": frame.name, "gone": True}
+        return {"name": frame.name, **self._thumbnails.get(frame.key, {})}
+
+    def nearest_real(self, subject: Subject, frames: list[Frame]) -> list[Frame]:
+        """One for each frame, by the reference's encoders. Empty without a folder of real ones."""
+        if self.options.real is None:
+            return []
+        keys = [(subject.reference.digest, subject.spec.condition, frame.key) for frame in frames]
+        if not self._nearest.keys() >= set(keys):
+            real = _real_frames(self.options.real, subject.spec)
+            self._nearest |= zip(keys, _nearest(subject, frames, real), strict=True)
+        return [self._nearest[key] for key in keys]
+
+
+def _thumbnail(frame: Frame) -> dict[str, Any]:
+    image, encoded = Image.fromarray(read_pixels(frame)), io.BytesIO()
+    image.thumbnail(LARGEST, Image.Resampling.LANCZOS)
+    image.save(encoded, "JPEG", quality=QUALITY, optimize=True)
+    jpeg = base64.b64encode(encoded.getvalue()).decode()
+    return {"jpeg": jpeg, "width": image.width, "height": image.height}
+
+
+def _real_frames(root: Path, spec: DatasetSpec) -> list[Frame]:
+    if spec.condition is None:
+        raise InputError("The gate has no `condition`, so no folder of real images fits it.")
+    for folder in sorted(root.glob("*/")):
+        if condition_name(folder.name) == spec.condition:
+            return find_frames(DatasetSpec(folder, bit_depth=spec.bit_depth)).frames
+    raise InputError(f"{root.name} has no sub-folder '{spec.condition}'. Add one.")
+
+
+def _nearest(subject: Subject, frames: list[Frame], real: list[Frame]) -> list[Frame]:
+    features, encoders = subject.features, embedding.extractors(subject)
+    features.ensure([*frames, *real], encoders)
+    ours = np.hstack([features.rows(frames, encoder) for encoder in encoders])
+    best, closest = np.zeros(len(frames), int), np.full(len(frames), -np.inf)
+    chunks = zip(*(features.chunks(real, encoder) for encoder in encoders), strict=True)
+    for number, chunk in enumerate(chunks):
+        likeness = ours @ np.hstack(chunk).T  # Each encoder's vectors have unit length.
+        best = np.where(likeness.max(1) > closest, number * CHUNK + likeness.argmax(1), best)
+        closest = np.maximum(closest, likeness.max(1))
+    return [real[index] for index in best.tolist()]

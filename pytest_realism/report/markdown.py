@@ -1,0 +1,103 @@
+"""A run as Markdown, for a job summary or a pull request."""
+
+from __future__ import annotations
+
+import html
+import re
+
+from pytest_realism.gate.waivers import DIGEST_DIGITS
+from pytest_realism.report import wording
+from pytest_realism.report.document import Document
+from pytest_realism.report.run import Gate, Run
+from pytest_realism.report.terminal import describe_data, one_line, worst_first
+
+MOST_CHARACTERS = 60_000  # A comment on GitHub holds 65,536.
+LONGEST_TEXT = 500
+MOST_RULES = 20
+_MARKUP = re.compile(r"[\\`*_\[\]|~$!]")
+# GitHub makes links, mentions and emoji of these even when they are escaped.
+_LIVE = re.compile(r"@|#|:(?=\S)|(?<=www)\.", re.IGNORECASE)
+_WORD_JOINER = "&NoBreak;"
+
+
+def to_markdown(run: Run) -> str:
+    lines = [f"## Realism: {run.headline}", "", f"{run.tally}.", ""]
+    warnings = [f"**Incomplete.** {escaped(why)}" for why in run.why_incomplete]
+    warnings += [f"**Note.** {escaped(note)}" for note in run.notes]
+    lines += [line for warning in warnings for line in (warning, "")]
+    if run.gates:
+        lines += ["| Status | Gate | Findings |", "|---|---|---|"]
+    gates = run.worst_first
+    blocks = [*map(_row, gates), *(block for gate in gates for block in _details(gate))]
+    room = MOST_CHARACTERS - sum(map(len, lines))
+    for block in blocks:
+        if (room := room - len(block) - 1) < 0:
+            lines += ["", "The rest is left out for length. See the HTML report."]
+            break
+        lines.append(block)
+    return "\n".join([*lines, "", _footer(run.provenance), ""])
+
+
+def escaped(text: str) -> str:
+    """Text that stays text anywhere but at the start of a line."""
+    plain = html.escape(one_line(text[:LONGEST_TEXT]), quote=False)
+    inert = _LIVE.sub(lambda match: _WORD_JOINER + match.group() + _WORD_JOINER, plain)
+    return _MARKUP.sub(r"\\\g<0>", inert)
+
+
+def _row(gate: Gate) -> str:
+    told = [*wording.findings(gate), *wording.unversioned_changes(gate)]
+    status = gate.status if gate.status == "pass" else f"**{gate.status.upper()}**"
+    # A test's id is full of "::", which makes no link or emoji.
+    name = "::".join(map(escaped, gate.name.split("::")))
+    return f"| {status} | {name} | {'<br>'.join(map(escaped, told))} |"
+
+
+def _details(gate: Gate) -> list[str]:
+    blocks = []
+    for document in (exhibit.document for exhibit in gate.exhibits):
+        if not document["rules"]:
+            continue
+        digest = document["provenance"]["frames_digest"][:DIGEST_DIGITS]
+        lines = [
+            "",
+            f"### {document['verdict'].upper()}: {escaped(describe_data(document))}",
+            "",
+            f"Limits: {escaped(wording.limits_name(document))}. Data digest: `{digest}`.",
+            "",
+            "| Status | Rule | Value | 95% interval | Limit | Real frames |",
+            "|---|---|---|---|---|---|",
+        ]
+        rules = worst_first(document["rules"])
+        lines += [_rule(rule, document) for rule in rules[:MOST_RULES]]
+        if len(rules) > MOST_RULES:
+            lines.append(f"| | and {len(rules) - MOST_RULES:,} more | | | | |")
+        if told := [_explanation(r) for r in rules[:MOST_RULES] if r["status"] != "pass"]:
+            lines += ["", *told]
+        blocks.append("\n".join(lines))
+    return blocks
+
+
+def _rule(rule: Document, document: Document) -> str:
+    estimate, real = rule.get("estimate"), document["real"].get(rule["metric"])
+    cells = [
+        rule["status"],
+        rule["metric"] + (f" in {rule['group']}" if rule["group"] else ""),
+        wording.value_of(estimate) if estimate else "",
+        wording.interval_of(estimate) if estimate else "",
+        wording.limit_of(rule) if "limit" in rule else "",
+        wording.value_of(real) if real else "",
+    ]
+    return f"| {' | '.join(map(escaped, cells))} |"
+
+
+def _explanation(rule: Document) -> str:
+    lines = rule["message"].split("\n")["estimate" in rule :]  # The table has the numbers.
+    return f"- **{escaped(rule['metric'])}**: {'<br>'.join(map(escaped, lines[:10]))}"
+
+
+def _footer(facts: Document) -> str:
+    told = f"pytest-realism {facts['version']}, {facts['time']}"
+    if git := facts["git"]:
+        told += f", commit {git['commit'][:12]}{' with uncommitted changes' * git['dirty']}"
+    return f"{told}."

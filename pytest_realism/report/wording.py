@@ -1,0 +1,74 @@
+"""Numbers and findings in words, the same in HTML and Markdown."""
+
+from __future__ import annotations
+
+from pytest_realism.errors import listed
+from pytest_realism.gate.limits import Limit
+from pytest_realism.report.document import Document
+from pytest_realism.report.run import Gate
+from pytest_realism.report.terminal import worst_first
+
+MOST_FINDINGS = 4
+
+
+def number(value: float | None, decimals: int = 2) -> str:
+    return "n/a" if value is None else f"{value:z,.{decimals}f}"
+
+
+def value_of(estimate: Document) -> str:
+    """Three decimals, so that a value seldom looks equal to a limit that it misses."""
+    is_count = estimate["low"] == estimate["high"] and (estimate["value"] or 0) > 1
+    return number(estimate["value"], 0 if is_count else 3)
+
+
+def interval_of(estimate: Document) -> str:
+    if estimate["low"] == estimate["high"]:
+        return "exact" if estimate["low"] is not None else "unknown"
+    return f"{number(estimate['low'])} to {number(estimate['high'])}"
+
+
+def limit_of(rule: Document) -> str:
+    return str(Limit(rule["metric"], **rule["limit"]))
+
+
+def limits_name(document: Document) -> str:
+    gate = document["provenance"]["thresholds"]
+    if not gate:
+        return ""
+    return f"{gate['name']}, version {gate['version']}" if gate["version"] else str(gate["name"])
+
+
+def finding(rule: Document) -> str:
+    """One line on a rule that did not simply pass."""
+    if "estimate" not in rule:
+        return str(rule["message"].partition("\n")[0])
+    where = f" in group {rule['group']}" if rule["group"] else ""
+    told = f"{rule['metric']}{where} is {value_of(rule['estimate'])}"
+    if rule["status"] == "inconclusive":
+        return f"{told}, too uncertain for its limit ({limit_of(rule)})."
+    told = f"{told}, outside its limit ({limit_of(rule)})."
+    if waiver := rule.get("waiver"):
+        return f"{told} Waived by {waiver['approver']} until {waiver['expires']}."
+    return told
+
+
+def findings(gate: Gate) -> list[str]:
+    """Why the gate has its status, in a few lines."""
+    rules = [rule for exhibit in gate.exhibits for rule in exhibit.document["rules"]]
+    broken = [rule for rule in worst_first(rules) if rule["status"] != "pass"]
+    lines = [finding(rule) for rule in broken[:MOST_FINDINGS]]
+    if len(broken) > MOST_FINDINGS:
+        lines.append(f"And {len(broken) - MOST_FINDINGS:,} more.")
+    if rules and not broken:
+        lines.append(f"{len(rules):,} of {len(rules):,} rules hold.")
+    return [gate.reason, *lines] if gate.reason else lines
+
+
+def unversioned_changes(gate: Gate) -> list[str]:
+    files = (exhibit.document["provenance"]["thresholds"] for exhibit in gate.exhibits)
+    return [
+        f"Limits in {file['name']} changed since the last commit under the same version: "
+        f"{listed(file['changed_without_version'])}."
+        for file in files
+        if file and file["changed_without_version"]
+    ]

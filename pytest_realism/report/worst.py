@@ -1,0 +1,78 @@
+"""Which frames a person should look at first."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import chain, zip_longest
+
+import numpy as np
+
+from pytest_realism.arrays import Floats
+from pytest_realism.evaluation.disagreement import disagreements
+from pytest_realism.gate.result import Result
+from pytest_realism.gate.rules import Rule
+from pytest_realism.metrics import family_of
+
+# The first of these that was measured orders the frames that no broken rule points at.
+_OVERALL = ("belief.faithful", "embedding.photographic", "jury.acceptance", "texture.faithful")
+
+
+@dataclass(frozen=True)
+class Ranked:
+    """Frames by their place in `Subject.frames`."""
+
+    order: list[int]  # all of them, worst first
+    suspects: int  # how many of the first are flagged, or pointed at by a broken rule
+
+
+def rank_frames(result: Result, most_each: int) -> Ranked:
+    """Broken rules take turns to name their worst frames, so that each has its examples."""
+    subject, families = result.measurement.subject, result.measurement.computed.values()
+    scores = {name: column for evidence in families for name, column in evidence.scores.items()}
+    flags = np.zeros(len(subject.frames), int)
+    for evidence in families:
+        for index, labels in evidence.flags.items():
+            flags[index] += len(labels)
+    overall = next((scores[name] for name in _OVERALL if name in scores), np.zeros(len(flags)))
+    usual = np.lexsort((overall, -flags)).tolist()
+
+    place = {frame.name: index for index, frame in enumerate(subject.frames)}
+    named = _changed_since_baseline(result)
+    named += [_worst_by(rule, result, most_each) for rule in result.rules if _is_broken(rule)]
+    named.append(_jury_disputes(result))
+    turns = (name for name in chain.from_iterable(zip_longest(*named)) if name in place)
+    suspects = dict.fromkeys([*(place[name] for name in turns), *usual[: np.count_nonzero(flags)]])
+    return Ranked([*suspects, *(i for i in usual if i not in suspects)], len(suspects))
+
+
+def _is_broken(rule: Rule) -> bool:
+    return rule.status != "pass" and "estimate" in rule.details
+
+
+def _worst_by(rule: Rule, result: Result, most: int) -> list[str]:
+    """Frames on the wrong side of the limit. For a share, those that count against it."""
+    part = result.measurement.groups[rule.group] if rule.group else result.measurement
+    metric = rule.metric.partition("[")[0]
+    scores: Floats | None = part.evidence(family_of(metric)).scores.get(metric)
+    if scores is None:
+        return []
+    low, high = rule.details["limit"]["min"], rule.details["limit"]["max"]
+    value = rule.details["estimate"]["value"]
+    too_low = high is None or (low is not None and value < (low + high) / 2)
+    excess = low - scores if too_low else scores - high
+    worst = np.argsort(-excess, kind="stable")[:most]
+    return [part.subject.frames[index].name for index in worst.tolist() if excess[index] > 0]
+
+
+def _changed_since_baseline(result: Result) -> list[list[str]]:
+    """A fault in a few frames comes before a change in them all, which any frame shows."""
+    findings = result.details.get("baseline", {}).get("findings", [])
+    return [finding["frames"] for finding in sorted(findings, key=lambda f: f["count"])]
+
+
+def _jury_disputes(result: Result) -> list[str]:
+    families = result.measurement.computed
+    if not {"jury", "embedding"} <= families.keys():
+        return []
+    found = disagreements(result.measurement.subject, families["jury"], families["embedding"])
+    return [entry["frame"] for entry in found]

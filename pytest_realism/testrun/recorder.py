@@ -1,0 +1,119 @@
+"""The plugin that `--realism-report` adds. It knows of every gate, also those that never run."""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+from contextlib import suppress
+from typing import Any
+
+import pytest
+
+from pytest_realism.errors import RealismError, counted
+from pytest_realism.report.folder import write_folder
+from pytest_realism.report.run import Gate, Run
+from pytest_realism.report.terminal import printable
+from pytest_realism.testrun.options import image_options, report_folder
+from pytest_realism.testrun.outcome import gate_from, reason_of
+
+_ROSTER = "realism_roster"
+_RUNS_NO_TESTS = ("collectonly", "showfixtures", "show_fixtures_per_test", "cacheshow", "setupplan")
+
+
+class Recorder:
+    def __init__(self, config: pytest.Config) -> None:
+        try:
+            image_options(config)
+        except RealismError as error:
+            raise pytest.UsageError(str(error)) from None
+        self._config = config
+        self._collected: list[pytest.Item] = []
+        self._roster: dict[str, bool] = {}  # each gate's id, and whether it was selected
+        self._unsent = hasattr(config, "workerinput")
+        self._reports: dict[str, list[pytest.TestReport]] = {}
+        self._uncollected: dict[str, Gate] = {}
+        self._others_failed: set[str] = set()
+        self._ending = ""
+
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        self._collected.append(item)
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        # Compared with what is left, since a conftest may drop tests without saying so.
+        self._roster = {item.nodeid: False for item in self._collected if _is_gate(item)}
+        self._roster |= {item.nodeid: True for item in session.items if _is_gate(item)}
+        getattr(self._config, "workeroutput", {})[_ROSTER] = self._roster
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed or (report.skipped and self._may_hold_gates(report.nodeid)):
+            reason = f"Any gates in it were not collected. {reason_of(report)}"
+            status = "error" if report.failed else "skipped"
+            self._uncollected[report.nodeid] = Gate(report.nodeid or ".", status, reason)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(self) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        # Only workers collect, and after Ctrl-C or a crash their last words never arrive.
+        report = yield
+        if self._unsent:
+            vars(report)[_ROSTER], self._unsent = self._roster, False
+        return report
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any) -> None:
+        self._roster |= getattr(node, "workeroutput", {}).get(_ROSTER, {})
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if hasattr(self._config, "workerinput"):
+            return
+        self._roster |= getattr(report, _ROSTER, {})
+        if hasattr(report, "realism"):  # such as a test that asked for the fixture as it ran
+            self._roster[report.nodeid] = True
+        if report.nodeid in self._roster:
+            if report.when == "setup":  # A test that is run again counts once.
+                self._reports.pop(report.nodeid, None)
+            self._reports.setdefault(report.nodeid, []).append(report)
+        elif report.failed:
+            self._others_failed.add(report.nodeid)
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        only_looking = any(self._config.getoption(name, False) for name in _RUNS_NO_TESTS)
+        folder = report_folder(self._config)
+        if folder is None or only_looking or hasattr(self._config, "workerinput"):
+            return
+        run = self._run()
+        try:
+            page = write_folder(folder, run)
+            self._ending = f"realism report ({run.headline}; {run.tally}): {page}"
+        except RealismError as error:
+            self._ending = f"realism report: {error}"
+            session.exitstatus = session.exitstatus or pytest.ExitCode.USAGE_ERROR
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        if self._ending:
+            terminalreporter.line("")
+            terminalreporter.line(printable(self._ending), bold=True)
+
+    def _run(self) -> Run:
+        gates = [
+            gate_from(name, self._reports.get(name, []))
+            if selected
+            else Gate(name, "deselected", "It was left out by -k, -m, --deselect or a plugin.")
+            for name, selected in self._roster.items()
+        ]
+        gaps, notes = [], []
+        if self._config.getoption("lf", False):
+            gaps.append("With --last-failed, gates that passed before may not be collected.")
+        if failed := len(self._others_failed):
+            notes.append(f"Apart from the gates, {counted(failed, 'test')} failed.")
+        return Run([*gates, *self._uncollected.values()], gaps, notes)
+
+    def _may_hold_gates(self, nodeid: str) -> bool:
+        with suppress(OSError):
+            return b"realism" in (self._config.rootpath / nodeid.partition("::")[0]).read_bytes()
+        return True
+
+
+def _is_gate(item: pytest.Item) -> bool:
+    fixtures = getattr(item, "fixturenames", ())
+    marked = item.get_closest_marker("realism") is not None
+    return marked or "realism" in fixtures or "realism_result" in fixtures
