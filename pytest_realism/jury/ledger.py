@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -14,7 +15,8 @@ from pytest_realism.errors import InputError, SetupError
 from pytest_realism.files import MB, read_text
 from pytest_realism.jury.verdict import LINE_START, Question, Verdict
 
-MOST_BYTES = 200 * MB
+MOST_BYTES = 100 * MB
+MOST_TORN_LINES = 1000
 
 
 def read_verdicts(path: Path) -> tuple[dict[str, Verdict], int]:
@@ -25,16 +27,20 @@ def read_verdicts(path: Path) -> tuple[dict[str, Verdict], int]:
     verdicts: dict[str, Verdict] = {}
     torn = 0
     text = read_text(path, "verdict file", MOST_BYTES)
-    for number, line in enumerate(map(str.strip, text.split("\n")), 1):
-        if not line:
-            continue
+    for match in re.finditer(r"[^\s\0][^\n]*", text):  # A power cut can leave zeros.
+        line = match[0].rstrip("\0 \t")
         try:
             verdict = Verdict.from_line(line)
         except ValueError as error:
             unparsed = isinstance(error, json.JSONDecodeError)
-            if unparsed and LINE_START.startswith(line[: len(LINE_START)]):
+            if (
+                unparsed
+                and torn < MOST_TORN_LINES
+                and LINE_START.startswith(line[: len(LINE_START)])
+            ):
                 torn += 1
                 continue
+            number = text.count("\n", 0, match.start()) + 1
             raise InputError(
                 f"Line {number:,} of the verdict file {path} can't be read: "
                 f"{'it is not JSON' if unparsed else str(error)[:100]}. Check the path, or delete "
@@ -77,14 +83,12 @@ class Ledger:
             self.filed, self.torn = read_verdicts(self.path)
 
     def find(self, questions: Iterable[Question]) -> dict[str, Verdict]:
-        wanted = {question.key: question for question in questions}
+        keys = [question.key for question in questions]
         found = {}
-        for (key, question), line in zip(wanted.items(), self.store.get_many(wanted), strict=True):
+        for key, line in zip(keys, self.store.get_many(keys), strict=True):
             filed, cached = self.filed.get(key), _parsed(key, line)
             mended = self.recording and cached and _supersedes(cached, filed)
             if verdict := cached if mended else filed or cached:
-                if verdict.answers and set(verdict.answers) != set(question.prompt.fields):
-                    verdict = Verdict(verdict.asked, abstained="stored with other answers")
                 found[key] = verdict
         return found
 
@@ -95,13 +99,14 @@ class Ledger:
         finally:
             self.file([verdict])
 
-    def file(self, verdicts: Iterable[Verdict]) -> None:
-        """Add to the verdict file what it lacks."""
+    def file(self, verdicts: Iterable[Verdict]) -> int:
+        """Add to the verdict file what it lacks, and count that."""
         with self._writing:
             new = [v for v in verdicts if _supersedes(v, self.filed.get(v.asked.key))]
             if self.recording and new:
                 self._append("".join(verdict.to_line() + "\n" for verdict in new))
                 self.filed.update((verdict.asked.key, verdict) for verdict in new)
+        return len(new)
 
     def require_durable(self) -> None:
         """Before anything is paid for."""

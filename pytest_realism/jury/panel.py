@@ -76,10 +76,13 @@ class Panel:
         abstained = [q for q in questions if q.key in found and not found[q.key].answers]
         wanted = missing + [question for question in abstained if not budget.asked(question.key)]
         if wanted:
-            from pytest_realism.jury.calling import call_judges
+            from pytest_realism.jury.calling import Calls
 
             self.notes += self._changes(missing, questions)
-            call_judges(wanted, self.settings, self.ledger, budget, self.spent)
+            working = {question.judge.name for question in questions if question.key in found}
+            Calls(self.ledger, budget, self.spent, working).make(
+                wanted, self.settings.allowed_hosts
+            )
 
     def _run_locally(self, questions: list[Question]) -> None:
         if not self._missing(questions):

@@ -15,6 +15,14 @@ VERSION = 1
 LEAST_LIKENESS = 0.3
 CONVINCING, SCENE_KEPT = "convincing", "scene_kept"
 REALISM, SEMANTIC = "realism", "semantic"
+# By kind of prompt, what is answered true or false.
+FIELDS = {
+    "single": (CONVINCING,),
+    "pair": (CONVINCING, SCENE_KEPT),
+    "reason": (REALISM, SEMANTIC),
+    "short-single": (CONVINCING,),
+    "short-scene": (SCENE_KEPT,),
+}
 
 GUIDANCE = {
     "clear": "It is daytime and dry, the view reaches far, and light and shadows are natural.",
@@ -69,7 +77,10 @@ class Prompt:
     kind: str
     condition: str
     text: str
-    fields: tuple[str, ...]  # each is answered true or false
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        return FIELDS[self.kind]
 
     @property
     def label(self) -> str:
@@ -90,7 +101,7 @@ class Prompt:
 
 def single(condition: Condition) -> Prompt:
     lines = ["You are checking one image for a test set.", _convincing(condition, "the image")]
-    return _for_json("single", condition.name, [*lines, _TEXT_IS_CONTENT], (CONVINCING,))
+    return _for_json("single", condition.name, [*lines, _TEXT_IS_CONTENT])
 
 
 def pair(condition: Condition) -> Prompt:
@@ -102,7 +113,7 @@ def pair(condition: Condition) -> Prompt:
         _SCENE_KEPT,
         _TEXT_IS_CONTENT,
     ]
-    return _for_json("pair", condition.name, lines, (CONVINCING, SCENE_KEPT))
+    return _for_json("pair", condition.name, lines)
 
 
 def reason(explanation: str) -> Prompt:
@@ -113,30 +124,30 @@ def reason(explanation: str) -> Prompt:
         f'"{REALISM}": does it say that the weather or light is missing, or looks artificial?',
         f'"{SEMANTIC}": does it say that objects or the layout differ from the original image?',
     ]
-    return _for_json("reason", "", lines, (REALISM, SEMANTIC))
+    return _for_json("reason", "", lines)
 
 
 def short_single(condition: Condition) -> Prompt:
     question = f'Is this a real photograph taken in "{condition.name}"? {condition.guidance}'
     if condition.guidance == GUIDANCE.get(condition.name):
         question = f"Is this a real photograph taken {_SETTING[condition.name]}?"
-    return Prompt("short-single", condition.name, f"{question} Answer yes or no.", (CONVINCING,))
+    return Prompt("short-single", condition.name, f"{question} Answer yes or no.")
 
 
 def short_scene() -> Prompt:
     """A local judge answers this from its image tokens. The text only keys the verdict."""
-    return Prompt("short-scene", "", f"likeness of at least {LEAST_LIKENESS}", (SCENE_KEPT,))
+    return Prompt("short-scene", "", f"likeness of at least {LEAST_LIKENESS}")
 
 
 def _convincing(condition: Condition, image: str) -> str:
     return _CONVINCING.format(field=CONVINCING, image=image, **vars(condition))
 
 
-def _for_json(kind: str, condition: str, lines: list[str], fields: tuple[str, ...]) -> Prompt:
+def _for_json(kind: str, condition: str, lines: list[str]) -> Prompt:
     # Local servers may ignore a schema. Claude may refuse to write out its reasoning.
-    answers = " and ".join(f'"{field}" (true or false)' for field in fields)
+    answers = " and ".join(f'"{field}" (true or false)' for field in FIELDS[kind])
     form = (
         'Reply with one JSON object and nothing else. Its keys are "explanation" (one or two '
         f"sentences on the evidence), then {answers}."
     )
-    return Prompt(kind, condition, "\n\n".join([*lines, form]), fields)
+    return Prompt(kind, condition, "\n\n".join([*lines, form]))

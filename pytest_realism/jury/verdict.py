@@ -10,13 +10,14 @@ from typing import Any
 from pytest_realism.dataset.frame import Frame
 from pytest_realism.errors import InputError
 from pytest_realism.files import digest_of
-from pytest_realism.jury.prompts import Prompt
+from pytest_realism.jury.prompts import FIELDS, Prompt
 from pytest_realism.jury.spec import JudgeSpec
 
 FORMAT = 1
 LINE_START = f'{{"format": {FORMAT}, '
 LONGEST_EXPLANATION = 2000
 LONGEST_LINE = 100_000
+_ASKED_TEXTS = ("judge", "endpoint", "settings", "prompt", "condition")
 
 
 @dataclass(frozen=True)
@@ -86,26 +87,25 @@ class Verdict:
                 f"A stored verdict has format {stored['format']}, and this version reads format "
                 f"{FORMAT}. Upgrade pytest-realism."
             )
-        texts = [_typed(stored, name, str) for name in _ASKED_TEXTS]
+        texts = {name: _typed(stored, name, str) for name in _ASKED_TEXTS}
         images, answers = _typed(stored, "images", list), _typed(stored, "answers", dict)
         if not all(type(digest) is str for digest in images):
             raise ValueError("its `images` are not digests")
         if not all(type(answer) is bool for answer in answers.values()):
             raise ValueError("its `answers` are not all true or false")
-        if bool(answers) == bool(_typed(stored, "abstained", str)):
+        if answers and set(answers) != set(FIELDS.get(texts["prompt"].split("/")[0], answers)):
+            raise ValueError("its `answers` are not those of its prompt")
+        if bool(answers) == bool(abstained := plain(_typed(stored, "abstained", str))):
             raise ValueError("it needs either `answers` or `abstained`")
         return cls(
-            Asked(texts[0], texts[1], texts[2], texts[3], texts[4], tuple(images)),
+            Asked(**texts, images=tuple(images)),
             answers,
             plain(_typed(stored, "explanation", str), LONGEST_EXPLANATION),
-            plain(stored["abstained"]),
+            abstained,
             plain(_typed(stored, "model", str)),
             _typed(stored, "input_tokens", int),
             _typed(stored, "output_tokens", int),
         )
-
-
-_ASKED_TEXTS = ("judge", "endpoint", "settings", "prompt", "condition")
 
 
 def plain(text: str, longest: int = 200) -> str:

@@ -1,0 +1,81 @@
+"""What any called judge is given and gives back, and how users add their own."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from pytest_realism.errors import InputError, SetupError, listed
+
+ENTRY_POINTS = "pytest_realism.judges"
+MEDIA_TYPE = "image/jpeg"
+MAX_TOKENS = 8192  # Thinking counts against it, and can use 2,048 before any text appears.
+REFUSED, CUT_OFF = "refused", "cut off"
+
+_REGISTERED: dict[str, Judge] = {}
+
+
+@dataclass(frozen=True)
+class Request:
+    prompt: str
+    schema: dict[str, Any]  # of the JSON object to reply with
+    images: tuple[bytes, ...] = field(repr=False)  # JPEG files; an original comes before its edit
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str = ""
+    model: str = ""  # the one that answered
+    abstained: str = ""  # why the text is no vote, such as "refused" or "cut off"
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+
+class Judge(Protocol):
+    """A judge may also have a `host`, which is held against the allowed hosts."""
+
+    def ask(self, request: Request) -> Reply | str: ...
+
+
+class TryAgain(Exception):
+    """Raise this from `ask` for a passing fault. An SDK's own errors are understood as they are."""
+
+    def __init__(self, message: str = "", wait: float | None = None) -> None:
+        super().__init__(message)
+        self.wait = wait
+
+
+def register_judge(name: str, judge: Judge) -> None:
+    """Let threshold files name this judge as "custom/NAME"."""
+    if not callable(getattr(judge, "ask", None)) or isinstance(judge, type):
+        raise InputError(f"The judge '{name}' must be an object with a method ask(request).")
+    _REGISTERED[name.removeprefix("custom/")] = judge
+
+
+def registered_judge(name: str) -> Judge:
+    """A threshold file never names code to import: it picks from what was registered."""
+    from importlib.metadata import entry_points
+
+    installed = entry_points(group=ENTRY_POINTS)
+    if name not in _REGISTERED and name in installed.names:
+        try:
+            register_judge(name, installed[name].load()())
+        except Exception as error:
+            raise SetupError(
+                f"The judge custom/{name} can't be made: {type(error).__name__} from "
+                f"{installed[name].value}. Call that function yourself to see why."
+            ) from None
+    if name not in _REGISTERED:
+        known = listed(sorted({*_REGISTERED, *installed.names})) or "none"
+        raise SetupError(
+            f"No judge is registered as '{name}' (there are: {known}). Call "
+            f"pytest_realism.jury.register_judge in conftest.py, or install a {ENTRY_POINTS} "
+            "entry point."
+        )
+    return _REGISTERED[name]
+
+
+def token_count(usage: object, *names: str) -> int:
+    """The sum of those counts that a server gave as it should."""
+    counts = (getattr(usage, name, None) for name in names)
+    return sum(count for count in counts if type(count) is int and 0 <= count < 10**9)

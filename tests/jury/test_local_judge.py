@@ -1,0 +1,75 @@
+"""The real SmolVLM, and the controls that the built-in reference carries for it."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from pytest_realism import load_reference
+from pytest_realism.errors import SetupError
+from pytest_realism.jury.agreement import tells_apart, vote_share
+from pytest_realism.jury.local import likeness
+from pytest_realism.jury.prompts import GUIDANCE, Condition
+from pytest_realism.jury.spec import DEFAULT_JUDGE, read_judges
+from pytest_realism.reference.jury import StoredControls
+
+
+@pytest.mark.parametrize("name", GUIDANCE)
+def test_the_built_in_controls_are_of_todays_judge_and_prompt(name):
+    stored = load_reference("builtin:roads").model("jury", StoredControls.from_part)
+    (judge,) = read_judges([DEFAULT_JUDGE], Path())
+    sides = stored.of(judge, Condition.named(name, {}))
+    assert tells_apart(*(vote_share(side.votes, side.scenes) for side in sides))
+    assert stored.of(judge, Condition.named(name, {name: "Other guidance."})) is None
+
+
+def test_likeness_ignores_what_changes_everywhere():
+    tokens, other = np.random.default_rng(0).normal(size=(2, 64, 960))
+    assert likeness(tokens, 0.5 * tokens + other[0]) == pytest.approx(1)
+    assert abs(likeness(tokens + 9, other + 9)) < 0.05
+    assert likeness(tokens, np.zeros_like(tokens)) == 0
+
+
+@pytest.mark.slow
+def test_another_kind_of_model_is_refused(gate):
+    folder = gate.root / "weights"
+    folder.mkdir()
+    (folder / "model.safetensors").touch()
+    (folder / "config.json").write_text(json.dumps({"model_type": "llava"}))
+    with pytest.raises(SetupError, match="is not a SmolVLM"):
+        gate.jury("local/weights").check()
+
+
+@pytest.mark.slow
+def test_it_judges_pairs_and_a_second_run_loads_nothing(gate, corpus):
+    source = corpus / "edited" / "gagansr-ip2p"
+    pairs = {
+        "good": ("original/3.jpg", "fog/3.jpg"),
+        "unedited": ("original/3.jpg", "original/3.jpg"),
+        "elsewhere": ("original/4.jpg", "fog/3.jpg"),
+    }
+    for name, files in pairs.items():
+        for folder, file in zip((gate.originals, gate.path), files, strict=True):
+            folder.mkdir(exist_ok=True)
+            shutil.copy(source / file, folder / f"{name}.jpg")
+    gate.jury(more='[belief]\nsources = ["jury"]')
+    result = gate.measure(originals=gate.originals)
+    votes = {name: vote for name, (vote,) in result.jury.details["votes"].items()}
+    assert {name: (vote["convincing"], vote["scene_kept"]) for name, vote in votes.items()} == {
+        "good.jpg": (True, True),
+        "unedited.jpg": (False, True),
+        "elsewhere.jpg": (True, False),
+    }
+    assert result.jury.real_acceptance.value > 0.7
+    assert result.belief.unfaithful.value > 0.3
+
+    # Without the originals too: a pair's answer on the condition serves the single image.
+    script = (
+        f"import sys; from pytest_realism.cli import main; assert main({gate.command!r}) == 1; "
+        "assert not {'torch', 'transformers', 'openai'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
