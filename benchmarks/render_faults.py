@@ -68,9 +68,9 @@ def point_sampled(pixels: Pixels) -> Pixels:
     return halved(pixels, Image.Resampling.NEAREST)
 
 
-def noisy(frames: Frames, levels: float = 1.0) -> Frames:
+def noisy(frames: Frames, levels: float = 1.0, seed: int = 0) -> Frames:
     """The same Gaussian noise in every channel, which is the harder case to overlook."""
-    chance = np.random.default_rng(0)
+    chance = np.random.default_rng(seed)
     grains = (chance.normal(0, levels, (*frame.shape[:2], 1)) for frame in frames)
     return [
         np.clip(np.rint(frame + grain), 0, 255).astype(np.uint8)

@@ -47,7 +47,8 @@ WHOLE_FRAME = [
     Property("saturation", "colour", 1.5, "saturation"),
     Property("sharpness", "edges", 2.0, "edges", "softer", "sharper"),
     Property("aliasing", "edges", 2.0, "aliasing"),
-    Property("upscaling", "edges", 6.0, "traces of upscaling", "weaker", "stronger", "points"),
+    # Faint noise hides these traces, so they only explain a change in edges and never fail alone.
+    Property("upscaling", "edges", 100.0, "traces of upscaling", "weaker", "stronger", "points"),
     Property("noise", "noise", 1.25, "noise", unit="levels", decimals=2),
     Property("banding", "banding", 1.5, "banding", "finer", "coarser", "levels"),
     Property("row_steps", "rows", 4.0, "steps between rows", "weaker", "stronger", "points"),

@@ -14,13 +14,14 @@ from pytest_realism.properties.catalogue import NAMES, REGIONS
 COARSE = (144, 96)  # tone and colour are read at this size, where noise has averaged out
 MOST_SIDE = 768  # fine detail is read at full resolution, in tiles if a side is longer
 FAINTEST_EDGE = 12.0  # grey levels
+GRAIN = 3.0  # as much of a corner as noise of one grey level can make
 
 
 @dataclass(frozen=True)
 class PropertyExtractor(Extractor):
     @property
     def key(self) -> str:
-        return "properties/1"
+        return "properties/2"
 
     def prepare(self, pixels: Pixels) -> Floats:
         measured = measure_properties(pixels)
@@ -43,6 +44,7 @@ def measure_properties(pixels: Pixels) -> dict[str, float]:
     }
     tiles = _tiles(pixels)
     grey = (tiles[..., 0].astype(np.float32) + tiles[..., 1] + tiles[..., 2]) / 3
+    noise = _noise(tiles[..., 1].astype(np.float32))
     return {
         "width": pixels.shape[1],
         "height": pixels.shape[0],
@@ -50,9 +52,9 @@ def measure_properties(pixels: Pixels) -> dict[str, float]:
         "warmth": maps["warmth"].mean(),
         "tint": maps["tint"].mean(),
         "saturation": np.ptp([red, green, blue], axis=0).mean(),
-        **_edges(grey),
-        "upscaling": (_upscaling(grey) + _upscaling(grey.swapaxes(1, 2))) / 2,
-        "noise": _noise(tiles[..., 1].astype(np.float32)),
+        **_edges(grey, max(FAINTEST_EDGE, 4.5 * noise)),
+        "upscaling": max(_upscaling(grey, order) for order in (1, 3)),
+        "noise": noise,
         "banding": min(_level_step(tiles[..., channel]) for channel in range(3)),
         **{
             f"{name}:{region}": mean
@@ -95,7 +97,7 @@ def _tones(light: Floats) -> dict[str, float]:
     }
 
 
-def _edges(grey: Floats) -> dict[str, float]:
+def _edges(grey: Floats, faintest: float) -> dict[str, float]:
     """Ratios of energy at edges, in percent. Flat areas are left out: there, noise would rule."""
     across, down = np.diff(grey, axis=2), np.diff(grey, axis=1)
     # Each of these is centred between four pixels.
@@ -104,8 +106,8 @@ def _edges(grey: Floats) -> dict[str, float]:
     wide_x = dx[:, :, :-2] + dx[:, :, 1:-1] + dx[:, :, 2:]
     wide_y = dy[:, :-2] + dy[:, 1:-1] + dy[:, 2:]
     height = wide_x**2 + wide_y**2
-    edge = height > FAINTEST_EDGE**2
-    corner = (across[:, 2:-1, 1:-1] - across[:, 1:-2, 1:-1])[edge]
+    edge = height > faintest**2
+    corner = np.maximum(abs(across[:, 2:-1, 1:-1] - across[:, 1:-2, 1:-1])[edge] - GRAIN, 0)
     dx, dy, wide_x, wide_y = dx[:, :, 1:-1][edge], dy[:, 1:-1][edge], wide_x[edge], wide_y[edge]
     # The added energy steadies the ratios of a frame that has hardly any edges.
     wide = float(height[edge].sum()) + 2 * grey.size
@@ -118,12 +120,18 @@ def _edges(grey: Floats) -> dict[str, float]:
     }
 
 
-def _upscaling(grey: Floats) -> float:
-    """Doubling a picture leaves it smoother at every other pixel, whichever filter did it."""
-    strength = np.clip(np.abs(np.diff(grey, 3, axis=2)) - 6, 0, 12)
-    pairs = strength.shape[2] // 2 * 2
-    even, odd = float(strength[..., 0:pairs:2].sum()), float(strength[..., 1:pairs:2].sum())
-    return 100 * abs(even - odd) / (even + odd + 0.02 * grey.size)
+def _upscaling(grey: Floats, order: int) -> float:
+    """Doubling a picture leaves it smoother at every other pixel, in percent.
+
+    Repeated pixels show in first differences, and interpolated ones in third differences.
+    """
+    shares = []
+    for lines in (grey, grey.swapaxes(1, 2)):
+        strength = np.clip(np.abs(np.diff(lines, order, axis=2)) - 6, 0, 12)
+        pairs = strength.shape[2] // 2 * 2
+        even, odd = float(strength[..., 0:pairs:2].sum()), float(strength[..., 1:pairs:2].sum())
+        shares.append(abs(even - odd) / (even + odd + 0.02 * grey.size))
+    return 50 * sum(shares)
 
 
 def _noise(green: Floats) -> float:

@@ -15,6 +15,7 @@ from pytest_realism.properties.catalogue import BANDS, COLUMN, GRIDS, REGIONS, W
 
 SIDE_EFFECT = 0.4  # a change weaker than this share of the first is taken to follow from it
 LOCAL = 0.3  # a change is regional if most regions moved by less than this share of the worst
+UPSCALED = 25.0  # points; other changes move the traces of upscaling by a few
 HARM = 0.5  # in standard deviations of real frames
 MOST_EXPLAINED = 2000  # frames whose causes are told apart
 _ADVICE = {
@@ -81,7 +82,7 @@ def _causes(shift: Shift, scale: Scale) -> list[int]:
     left, causes = shift.changed & ~scale.is_score, []
     while left.any():
         causes.append(_lead(shift, left, scale))
-        first = min(strength[causes[0]], strength[shift.changed & (kinds != "size")].max(initial=1))
+        first = strength[kinds == kinds[causes[0]]].max()
         left &= (kinds != kinds[causes[-1]]) & (strength >= SIDE_EFFECT * first)
     # A change for the better must not hide a side effect that is much for the worse.
     harm = abs(shift.after - scale.real) - abs(shift.before - scale.real)
@@ -94,24 +95,26 @@ def _causes(shift: Shift, scale: Scale) -> list[int]:
 def _lead(shift: Shift, changed: Flags, scale: Scale) -> int:
     """The column that best names the change, which is not always the one that moved most."""
     strength = np.where(changed, abs(shift.amount) / scale.smallest, 0)
-    rose = changed & (shift.amount > 0)
-    for name, telling in (
-        ("width", changed),
-        ("height", changed),
-        ("banding", rose),
-        ("upscaling", rose),
-    ):
-        if telling[COLUMN[name]]:
-            return COLUMN[name]
     top = int(strength.argmax())
     kind = scale.columns[top].kind
-    if kind == "edges" and rose[COLUMN["noise"]]:
-        return COLUMN["noise"]
+    moved = {own.name: shift.amount[c] * changed[c] for c, own in enumerate(WHOLE_FRAME)}
+    telling = {
+        "width": moved["width"] != 0,
+        "height": moved["height"] != 0,
+        "banding": moved["banding"] > 0,
+        "upscaling": kind == "edges" and shift.amount[COLUMN["upscaling"]] > UPSCALED,
+        "noise": kind == "edges" and moved["noise"] > 0,
+        # A cast moves the colour balance as far as the saturation. Grading does not.
+        "saturation": kind == "colour"
+        and abs(moved["saturation"]) > 1.3 * max(abs(moved["warmth"]), abs(moved["tint"])),
+    }
+    if name := next((name for name, holds in telling.items() if holds), None):
+        return COLUMN[name]
     for grid in (grid.ravel() for grid in GRIDS.values()):
-        worst, moved = int(grid[strength[grid].argmax()]), abs(shift.amount[grid])
-        if strength[worst] > strength[top] / 2 and np.median(moved) < LOCAL * moved.max():
+        worst, sizes = int(grid[strength[grid].argmax()]), abs(shift.amount[grid])
+        if strength[worst] > strength[top] / 2 and np.median(sizes) < LOCAL * sizes.max():
             return worst
-    usual = {"tone": "midtones", "edges": "aliasing" if rose[COLUMN["aliasing"]] else "sharpness"}
+    usual = {"tone": "midtones", "edges": "aliasing" if moved["aliasing"] > 0 else "sharpness"}
     if kind in usual and strength[COLUMN[usual[kind]]] > SIDE_EFFECT * strength[top]:
         return COLUMN[usual[kind]]
     whole = [c for c, own in enumerate(WHOLE_FRAME) if own.kind == kind and changed[c]]

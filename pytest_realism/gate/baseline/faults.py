@@ -89,6 +89,7 @@ def _sheared(before: Floats, after: Floats) -> Flags:
     streaked = (moved[:, steps] > 20) & (after[:, steps] > 60) & (moved[:, COLUMN["sharpness"]] > 0)
     same_tones = abs(moved[:, [COLUMN["midtones"], COLUMN["contrast"]]]).max(1) < 1.5
     leaning = (abs(after[:, slant]) > abs(before[:, slant]) + 10) & same_tones
+    leaning &= moved[:, [COLUMN["aliasing"], steps]].max(1) > 15
     return np.asarray((streaked | leaning) & (abs(moved[:, _LIGHT]).max(1) > 3 * NOTICEABLE))
 
 

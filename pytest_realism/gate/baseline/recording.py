@@ -12,7 +12,7 @@ from pytest_realism.evaluation.subject import Subject
 from pytest_realism.files import digest_of, write_atomically
 from pytest_realism.gate.baseline import faults
 from pytest_realism.gate.baseline.file import Baseline, parse_baseline, read_baseline_text
-from pytest_realism.gate.baseline.judging import UPDATE, is_another_run, judge_baseline, mismatch
+from pytest_realism.gate.baseline.judging import is_another_run, judge_baseline, mismatch
 from pytest_realism.gate.baseline.options import BaselineOptions
 from pytest_realism.gate.baseline.table import Scale
 from pytest_realism.gate.rules import Rule
@@ -49,7 +49,7 @@ def record(
         claims.add()
     if chosen.runs < options.runs:
         wanted = counted(options.runs - chosen.runs, "more run")
-        told.append(f"The gate is inconclusive until it has {wanted}: render again, and {UPDATE}.")
+        told.append(f"The gate is inconclusive until it has {wanted}: render and update again.")
     return Rule("baseline", "recorded", "\n".join(told))
 
 

@@ -1,0 +1,99 @@
+"""`realism init`."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from pytest_realism.cli import arguments
+from pytest_realism.dataset.find import find_frames
+from pytest_realism.dataset.spec import DatasetSpec, path_from
+from pytest_realism.errors import InputError, counted
+from pytest_realism.files import write_atomically
+from pytest_realism.gate.thresholds import PRESETS, load_thresholds
+from pytest_realism.reference.file import BUILTIN, DEFAULT_REFERENCE, load_reference
+
+_BASELINE = """\
+# One gate. Commit this file, and the baseline that `pytest --realism-update` writes beside it.
+format = 1
+version = "1"  # your own label, shown in every report
+
+[limits]
+frames.defective = { max = 0 }  # no blank, near-black or blown-out frame
+# These ask whether the frames could be photographs. They load two models.
+# embedding.photographic = { min = 0.78 }
+# embedding.condition = { min = 0.50 }
+
+[baseline]  # fail when the picture changes
+# runs = 3                   # for a renderer that is not repeatable: record three runs
+# compare = "names"          # or "order", or "distributions" when the scenes differ each time
+# allow_towards_real = true  # let a change pass if it goes towards real frames
+"""
+_TEST = '''\
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+@pytest.mark.realism(
+{arguments})
+def test_{name}():
+    """The marker holds the frames to the threshold file before this body runs."""
+'''
+
+
+def add_to(commands: arguments.Commands) -> None:
+    parser = commands.add_parser("init", help="write a threshold file and a first test")
+    add = parser.add_argument
+    add("path", metavar="DIR", help="the frames")
+    add("--name", help="for thresholds/NAME.toml (default: the condition, or the folder's name)")
+    add(
+        "--preset",
+        choices=sorted(name.removeprefix("builtin:") for name in PRESETS),
+        help="start from these limits on realism (default: a baseline, which guards a renderer)",
+    )
+    arguments.add_dataset_keys(parser)
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> int:
+    keys = arguments.dataset_keys(args)
+    source = keys.pop("reference", DEFAULT_REFERENCE)
+    spec = DatasetSpec.from_keys(keys, Path())
+    frames, reference = find_frames(spec).frames, load_reference(source)
+    if args.preset:
+        reference.require_condition(spec.condition)
+    words = re.findall("[a-z0-9]+", (args.name or spec.condition or spec.path.name).lower())
+    name = "_".join(words)[:60] or "frames"
+    gate, test = Path("thresholds", f"{name}.toml"), Path("tests", f"test_{name}_realism.py")
+    for path in (gate, test):
+        if os.path.lexists(path):
+            raise InputError(f"{path} exists, so nothing was written. Choose another --name.")
+
+    marker = {key: getattr(spec, key) for key in keys} | {"thresholds": gate}
+    if source not in BUILTIN:
+        marker["reference"] = path_from(Path(), source)
+    lines = "".join(f"    {key}={_as_python(value)},\n" for key, value in marker.items())
+    write_atomically(
+        gate, load_thresholds(f"builtin:{args.preset}").text if args.preset else _BASELINE
+    )
+    write_atomically(test, _TEST.format(arguments=lines, name=name))
+
+    print(f"Wrote {gate.as_posix()} and {test.as_posix()} for {counted(len(frames), 'frame')}.")
+    if not args.preset:
+        print(f"Record the baseline:  pytest {test.as_posix()} --realism-update")
+    print(f"Run the gate:         pytest {test.as_posix()}")
+    return 0
+
+
+def _as_python(value: Any) -> str:
+    """Paths start at the test's own project, so that it runs from any folder and checkout."""
+    if not isinstance(value, Path):
+        return repr(value)
+    inside = value.is_relative_to(Path.cwd())
+    return f"ROOT / {(value.relative_to(Path.cwd()) if inside else value).as_posix()!r}"

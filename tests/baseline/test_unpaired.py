@@ -1,0 +1,92 @@
+import numpy as np
+import pytest
+
+from benchmarks.render_faults import FAULTS
+from pytest_realism.errors import InputError
+from pytest_realism.gate.baseline.paired import compare_paired
+from pytest_realism.gate.baseline.table import Scale, Table
+from pytest_realism.gate.baseline.unpaired import compare_unpaired
+from pytest_realism.properties.catalogue import COLUMN, PROPERTIES
+
+UNPAIRED = 'compare = "distributions"'
+SMALLEST = np.array([own.smallest for own in PROPERTIES])
+SCALE = Scale(PROPERTIES, SMALLEST, *np.full((2, len(PROPERTIES)), np.nan), 0.01)
+
+
+def test_other_scenes_pass_and_the_result_says_how(gate, streets):
+    result = gate(UNPAIRED).record(streets(range(30))).check(streets(range(30, 60)), "new{}.bmp")
+    assert result.verdict == "pass"
+    assert "Unpaired" in result.told
+    assert "Smallest change it could see" in result.told
+    assert result.details["baseline"]["comparison"] == "unpaired"
+
+
+@pytest.mark.parametrize("fault", sorted(set(FAULTS) - {"gamma 2.2 to 2.4", "lost anti-aliasing"}))
+def test_faults_show_in_other_scenes(gate, streets, fault):
+    guard = gate(UNPAIRED).record(streets(range(30)))
+    result = guard.check(FAULTS[fault].apply(streets(range(30, 60))))
+    assert result.verdict == "fail"
+    assert FAULTS[fault].cause in result.first
+
+
+def test_one_banded_frame_stands_out(gate, streets):
+    frames = streets(range(30, 60))
+    frames[5] = frames[5] >> 4 << 4
+    result = gate(UNPAIRED).record(streets(range(30))).check(frames)
+    assert "banding 15 levels coarser in 1 frame: 0005.bmp" in result.first
+
+
+@pytest.mark.parametrize(("recorded", "checked"), [(9, 20), (20, 9)])
+def test_under_ten_scenes_a_side_is_inconclusive(gate, streets, recorded, checked):
+    guard = gate(UNPAIRED).record(streets(range(recorded)))
+    result = guard.check(streets(range(30, 30 + checked)))
+    assert result.verdict == "inconclusive"
+    assert "needs 10 scored scenes a side" in result.first
+
+
+def test_many_frames_of_few_scenes_are_inconclusive(gate, streets):
+    frames = [frame for run in range(4) for frame in streets(range(4), run=run)]
+    assert gate(UNPAIRED).record(streets(range(30))).check(frames).verdict == "inconclusive"
+
+
+def test_a_lost_camera_fails(gate, streets):
+    rig = {f"cam{i % 2}/{i}.bmp": frame for i, frame in enumerate(streets(range(30)))}
+    guard = gate(UNPAIRED).record(rig, groups=r"(cam\d)")
+    result = guard.check({n: f for n, f in rig.items() if "cam0" in n}, groups=r"(cam\d)")
+    assert result.verdict == "fail"
+    assert "cam1 is missing" in result.told
+
+
+def test_runs_have_no_use_here(gate, streets):
+    with pytest.raises(InputError, match="`runs` has no use"):
+        gate(UNPAIRED, "runs = 3").check(streets(range(1)))
+
+
+def table(values, spread=0.0):
+    names, blank = np.arange(len(values)).astype(str).astype(object), np.full(len(values), "")
+    return Table(names, np.arange(len(values)), blank, blank, values, spread + 0 * values)
+
+
+def scenes(chance, count):
+    return 100 + 10 * SMALLEST * chance.standard_normal((count, len(PROPERTIES)))
+
+
+def test_false_alarms_stay_under_the_stated_rate():
+    chance = np.random.default_rng(0)
+    draws = [(table(scenes(chance, 25)), table(scenes(chance, 25))) for _ in range(200)]
+    assert sum(bool(compare_unpaired(*draw, SCALE).findings) for draw in draws) <= 2
+
+
+def test_ten_thousand_frames_do_not_fail_on_nothing():
+    chance = np.random.default_rng(0)
+    truth = scenes(chance, 10_000)
+    runs = truth + SMALLEST / 3 * chance.standard_normal((4, *truth.shape))
+    old = table(runs[:3].mean(0), runs[:3].std(0, ddof=1))
+    for shift, expected in ((0.5, []), (2, ["mid-tones 3% brighter"])):
+        new = runs[3].copy()
+        new[:, COLUMN["midtones"]] += shift * SMALLEST[COLUMN["midtones"]]
+        for comparison in (
+            compare_paired(old, table(new), runs[:3].mean(1), SCALE),
+            compare_unpaired(old, table(new), SCALE),
+        ):
+            assert [f.cause.replace("3.0%", "3%") for f in comparison.findings] == expected
