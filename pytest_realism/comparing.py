@@ -10,13 +10,15 @@ from typing import Any
 
 from pytest_realism.api import PathLike, Project, project_from
 from pytest_realism.dataset.spec import condition_name, path_from
-from pytest_realism.errors import InputError, counted, did_you_mean, listed
+from pytest_realism.errors import InputError, RealismError, counted, did_you_mean, listed
 from pytest_realism.evaluation.comparison.lineup import Lineup, line_up
 from pytest_realism.evaluation.comparison.rankings import RANKED_BY, rank_all
 from pytest_realism.evaluation.comparison.result import Comparison
+from pytest_realism.evaluation.measurement import Measurement
 from pytest_realism.features.store import trim_features
 from pytest_realism.gate.provenance import provenance
 from pytest_realism.gate.thresholds import Thresholds
+from pytest_realism.jury.prompts import GUIDANCE
 from pytest_realism.jury.spec import company_name
 
 Methods = Sequence[PathLike] | Mapping[str, PathLike]
@@ -42,21 +44,36 @@ def compare(
     makers, families = _companies(folders, companies or {}), _families(evidence)
     opened = [_open(project, folders, name, len(conditions) > 1, rest) for name in conditions]
     lineups, thresholds = [lineup for lineup, _ in opened], opened[0][1]
-    measurements = [m for lineup in lineups for m in lineup.measurements.values()]
-    if measurements[0].subject.pairing is None and "pairs" in families:
+    sets = {
+        f"{name}, {lineup.condition}": measurement
+        for lineup in lineups
+        for name, measurement in lineup.measurements.items()
+    }
+    spec = next(iter(sets.values())).subject.spec
+    if spec.groups:
+        raise InputError("A comparison takes no `groups`. Compare one at a time, with `include`.")
+    if spec.originals is None and "pairs" in families:
         if evidence is not None:
             raise InputError("`pairs` compares edits with their originals. Give `originals`.")
         families.remove("pairs")
-    if measurements[0].subject.spec.groups:
-        raise InputError("A comparison takes no `groups`. Compare one at a time, with `include`.")
-    for measurement in measurements:
-        measurement.prefetch(families)
-        for family in ("frames", *families):
-            measurement.evidence(family)
+    _measure(sets, families)
     rankings = rank_all(lineups, families, makers)
     facts = _provenance(lineups, thresholds, project.base)
     trim_features(project.settings)
-    return Comparison(folders, makers, lineups, rankings, _notes(lineups), facts, project.base)
+    notes = [note for lineup in lineups for note in lineup.notes] + _notes(sets)
+    return Comparison(folders, makers, lineups, rankings, notes, facts, project.base)
+
+
+def _measure(sets: dict[str, Measurement], families: list[str]) -> None:
+    """Every set is read before any is judged, so that a bad file stops the run before it pays."""
+    for measurement in sets.values():
+        measurement.prefetch(families)
+    for number, (name, measurement) in enumerate(sets.items(), 1):
+        try:
+            for family in ("frames", *families):
+                measurement.evidence(family)
+        except RealismError as error:
+            raise type(error)(f"For {name} (set {number} of {len(sets)}): {error}") from None
 
 
 def _open(
@@ -93,14 +110,15 @@ def _distinct_names(paths: list[Path]) -> list[str]:
 
 
 def _condition_folder(folder: Path, condition: str, required: bool) -> Path:
-    inside = (path for path in sorted(folder.glob("*/")) if condition_name(path.name) == condition)
-    found = next(inside, None)
-    if found is None and required and folder.exists():
+    """A folder that is split by condition is never taken whole: its rain would count as fog."""
+    inside = {condition_name(path.name): path for path in sorted(folder.glob("*/"))}
+    split = required or len(inside.keys() & GUIDANCE.keys()) > 1
+    if condition not in inside and split and folder.exists():
         raise InputError(
-            f"{folder} has no sub-folder '{condition}'. With several conditions, each method needs "
-            "a sub-folder for each. Add it, or leave that condition out."
+            f"{folder} has no sub-folder '{condition}'. Each method needs one for each condition. "
+            "Add it, or leave that condition out."
         )
-    return found or folder
+    return inside.get(condition, folder)
 
 
 def _names(given: Names | None, what: str) -> list[str]:
@@ -126,11 +144,8 @@ def _companies(methods: Iterable[str], stated: Mapping[str, str]) -> dict[str, s
     return {name: company_name(stated.get(name) or re.split(r"[\W_]", name)[0]) for name in methods}
 
 
-def _notes(lineups: list[Lineup]) -> list[str]:
+def _notes(sets: dict[str, Measurement]) -> list[str]:
     """Each once, with the sets that it is about unless it is about them all."""
-    sets = {
-        f"{n}, {lineup.condition}": m for lineup in lineups for n, m in lineup.measurements.items()
-    }
     about: dict[str, list[str]] = {}
     for name, measurement in sets.items():
         found = measurement.computed
@@ -142,7 +157,7 @@ def _notes(lineups: list[Lineup]) -> list[str]:
             notes.append(f"No edit was found for {counted(len(spare), 'original')}.")
         for note in notes:
             about.setdefault(note, []).append(f"({name})")
-    return [note for lineup in lineups for note in lineup.notes] + [
+    return [
         note if len(names) == len(sets) else f"{listed(names, 3)}: {note}"
         for note, names in about.items()
     ]

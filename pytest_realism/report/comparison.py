@@ -108,10 +108,10 @@ def _table(rankings: list[dict[str, Any]]) -> list[str]:
         by_condition = (_number(r["real"] and r["real"]["value"]) for r in conditions)
         rows.append(["", "real frames", real, "", *by_condition])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    title = (
-        f"{overall['metric']} ({overall['better']} is better; {counted(overall['scenes'], 'scene')}, "
-        f"{'paired' if overall['paired'] else 'unpaired'})"
+    basis = (
+        f"{counted(overall['scenes'], 'scene')}, {'paired' if overall['paired'] else 'unpaired'}"
     )
+    title = f"{overall['metric']} ({overall['better']} is better; {basis})"
     body = [f"  {'  '.join(map(str.ljust, row, widths))}".rstrip() for row in rows]
     doubt = [f"  Can't be trusted: {overall['doubt']}."] if overall["doubt"] else []
     return ["", title, *body, *doubt]
