@@ -22,12 +22,12 @@ from pytest_realism.texture.fusion import SILENCE, Fusion, discounted
 from pytest_realism.texture.haralick import FEATURES
 from pytest_realism.texture.likeness import vouched_share
 from pytest_realism.texture.model import CRITERIA, Heads, RealFrames, TextureModel
-from pytest_realism.texture.scale import FLATTEST_SHAPE, NARROWEST
+from pytest_realism.texture.scale import LONGEST_SHAPE, NARROWEST
 from pytest_realism.texture.statistics import LEARNED
 
 _SCORES = [f"texture.{name}" for name in CRITERIA]
 _FUSED = [f"texture.{mass}" for mass in belief.MASSES]
-_SIZE_RULE = f"at least {NARROWEST} px wide, and at most {FLATTEST_SHAPE} times as wide as high"
+_SIZE_RULE = f"at least {NARROWEST} px wide, with no side over {LONGEST_SHAPE} times the other"
 _OWN_FIT = "Fit a reference on your own frames with `realism fit --synthetic`"
 
 

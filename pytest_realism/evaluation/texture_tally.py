@@ -63,7 +63,7 @@ def tally(subject: Subject, heads: Heads | None) -> Tally:
         seen = subject.features.chunks(frames, networks[0])
     products = np.zeros((MOST_POOLS, *RECORD["products"].shape))
     extremes = np.full((MOST_POOLS, *RECORD["extremes"].shape), np.finfo(np.float32).min)
-    pictures = {name: np.zeros(shape) for name, shape in PICTURES.items()}
+    pictures: dict[str, Floats] = {name: np.zeros(shape) for name, shape in PICTURES.items()}
     columns, start = [], 0
     for rows, network_rows in zip(subject.features.chunks(frames, STATISTICS), seen, strict=False):
         records = as_records(rows)[:, 0]
@@ -80,8 +80,9 @@ def tally(subject: Subject, heads: Heads | None) -> Tally:
             total += records[f"{name}_picture"].sum(0, np.float64)
         columns.append((large, scores[large], records["traits"][large], alike[large], own))
     large, scores, traits, alike, pools = map(np.concatenate, zip(*columns, strict=True))
-    means = {name: total / max(len(scores), 1) for name, total in pictures.items()}
-    return Tally(large, scores, traits, alike, pools, products, extremes, means)
+    for total in pictures.values():
+        total /= max(len(scores), 1)
+    return Tally(large, scores, traits, alike, pools, products, extremes, pictures)
 
 
 def _pools(subject: Subject) -> Ints:

@@ -14,7 +14,8 @@ PERCENTILES = np.linspace(0, 100, 41)
 # Real cameras leave under a twentieth of their levels empty.
 DISCONTINUOUS = 0.1
 LEAST_RATIO = 1.2
-STANDARD_ERRORS = 2.5
+STANDARD_ERRORS = 3
+LEAST_AND_MOST_REACH = (20, 45)  # of a set's mean rank from the middle, in percentiles
 
 
 @dataclass(frozen=True)
@@ -69,20 +70,21 @@ WORDING = {
 def diagnose(traits: Floats, scenes: int, real: Floats, real_scenes: int) -> list[dict[str, Any]]:
     """One entry for each trait. `real` holds PERCENTILES of real frames, a column for each trait.
 
-    A trait is at fault when the set's median is outside the middle half of real frames, further
-    out still when there are few scenes, and a fifth or more away from their median.
+    A trait is at fault when the set's frames rank far from the middle of real ones, further still
+    when there are few scenes, and the two medians differ by enough to matter.
     """
-    error = 50 * np.sqrt(1 / scenes + 1 / real_scenes)  # of a median's rank, in percentiles
-    reach = float(np.clip(STANDARD_ERRORS * error, 25, 50))
+    error = 100 * np.sqrt((1 / scenes + 1 / real_scenes) / 12)  # as in Mann and Whitney's test
+    reach = float(np.clip(STANDARD_ERRORS * error, *LEAST_AND_MOST_REACH))
     entries = []
-    for trait, value, column in zip(TRAITS, np.median(traits, 0).tolist(), real.T, strict=True):
-        low, middle, high = np.interp([50 - reach, 50, 50 + reach], PERCENTILES, column).tolist()
+    for trait, values, column in zip(TRAITS, traits.T, real.T, strict=True):
+        value, rank = float(np.median(values)), np.interp(values, column, PERCENTILES).mean()
+        low, middle, high = np.interp([25, 50, 75], PERCENTILES, column).tolist()
         wording = WORDING[trait]
         ratio = (value + wording.floor) / (middle + wording.floor)
         fault = None
-        if value < low and ratio < 1 / LEAST_RATIO:
+        if rank < 50 - reach and ratio < 1 / LEAST_RATIO:
             fault = wording.lower
-        elif value > high and ratio > LEAST_RATIO:
+        elif rank > 50 + reach and ratio > LEAST_RATIO:
             fault = wording.higher
         numbers = {"value": value, "real": middle, "real_low": low, "real_high": high}
         entries.append(

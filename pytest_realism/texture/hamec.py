@@ -40,7 +40,8 @@ def contributions(products: Floats, extremes: Floats) -> Floats:
     covariance = covariance * scale[..., :, None] * scale[..., None, :] * (count >= FEWEST_PATCHES)
     strengths, components = np.linalg.eigh(covariance)
     explained = strengths[..., -2:-1] * components[..., -2] ** 2
-    return np.clip(explained / np.maximum(covariance.diagonal(0, -2, -1), 1e-12), 0, 1)
+    variances = np.maximum(covariance.diagonal(0, -2, -1), 1e-12)
+    return np.asarray(np.clip(explained / variances, 0, 1))
 
 
 def hamec(contributed: Floats) -> Floats:

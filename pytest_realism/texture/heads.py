@@ -38,7 +38,7 @@ def train_head(features: Floats, examples: Examples) -> Floats:
     inputs = np.column_stack([inputs, np.full(len(inputs), _BIAS_INPUT)])
     task = _Task(inputs.reshape(*features.shape[:2], -1), examples.real, weights)
     validation = _validation(examples)
-    trained = np.zeros(inputs.shape[1])
+    trained: Floats = np.zeros(inputs.shape[1])
     for stage in _stages(examples, validation):
         trained = _train_stage(trained, task.on(stage & ~validation), task.on(stage & validation))
     slopes = projection @ trained[:-1]

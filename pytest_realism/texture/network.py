@@ -67,7 +67,7 @@ def drawn_maps(views: Views) -> Pixels:
     dct = np.log1p(abs(views.dct)).transpose(0, 3, 1, 4, 2).reshape(3, side * rows, side * columns)
     pictures = (np.rint(255 * np.clip(shares, 0, 1)) for shares in (glcm, lbp, dct / 6))
     images = (Image.fromarray(np.moveaxis(p, 0, -1).astype(np.uint8)) for p in pictures)
-    return np.stack([image.resize((SIDE, SIDE), Image.Resampling.BILINEAR) for image in images])
+    return np.array([image.resize((SIDE, SIDE), Image.Resampling.BILINEAR) for image in images])
 
 
 @functools.cache

@@ -11,7 +11,8 @@ from pytest_realism.arrays import Pixels
 
 NARROWEST = 400
 WORKING_WIDTH = 320
-FLATTEST_SHAPE = 10  # A strip wider than this many heights shrinks to less than one hue patch.
+# Of one side to the other. A flatter strip shrinks to less than a patch; a taller one is unbounded.
+LONGEST_SHAPE = 10
 
 # The share of its size that a frame keeps, never going under NARROWEST, and its JPEG quality.
 # Renders tend to be small and photographs large, so every frame is also seen at the least size.
@@ -19,7 +20,7 @@ VARIANTS = ((1.0, 75), (0.75, None), (0.5, 90), (0.0, None), (0.0, 75))
 
 
 def large_enough(width: int, height: int) -> bool:
-    return width >= NARROWEST and height * FLATTEST_SHAPE >= width
+    return width >= NARROWEST and max(width, height) <= LONGEST_SHAPE * min(width, height)
 
 
 def at_working_scale(image: Image.Image) -> Image.Image:

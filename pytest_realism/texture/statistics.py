@@ -75,8 +75,8 @@ def _of_patterns(patterns: Plane, grey: Plane) -> tuple[Floats, Floats]:
     around += [levels[inner, :-span], levels[inner, span:]]
     contrast = np.sum([abs(side - levels[inner, inner]) for side in around], 0, np.int16)
     thirds = np.array_split(_CONTRAST_CLASS.take(contrast) * PATTERNS + patterns, 3)
-    shares = np.stack([np.bincount(third.ravel(), None, 4 * PATTERNS) for third in thirds])
-    shares = shares.reshape(3, 4, PATTERNS) / patterns.size
+    counts = np.stack([np.bincount(third.ravel(), None, 4 * PATTERNS) for third in thirds])
+    shares = counts.reshape(3, 4, PATTERNS) / patterns.size
     parts = [_within(shares.sum(0), 0.005), _within(shares.sum(1), 0)]
     return np.concatenate(parts, axis=None), shares.sum((0, 1))
 
@@ -99,4 +99,5 @@ def _of_frequencies(dct: Floats) -> tuple[Floats, Floats]:
 
 def _within(shares: Floats, prior: float) -> Floats:
     """Each row as a distribution of its own. A nearly empty row leans on the whole frame's."""
-    return np.sqrt((shares + prior * shares.sum(0)) / (shares.sum(1, keepdims=True) + prior))
+    leaning = shares + prior * shares.sum(0)
+    return np.asarray(np.sqrt(leaning / (shares.sum(1, keepdims=True) + prior)))

@@ -112,6 +112,7 @@ AWKWARD = {
     "near-black": photographed(0) // 100,
     "flattest": photographed(0)[:40, :400],
     "strip": photographed(0)[:3],
+    "tower": np.zeros((4001, 400, 3), np.uint8),
     "tiny": photographed(0)[:5, :7],
     "one pixel": photographed(0)[:1, :1],
 }

@@ -1,0 +1,213 @@
+"""The tables of docs/texture.md: `python -m benchmarks.texture [TABLE]...`."""
+
+from __future__ import annotations
+
+import argparse
+import time
+
+import numpy as np
+from PIL import Image
+
+from benchmarks.texture_oracle import library_row
+from benchmarks.texture_sets import (
+    DAMAGE,
+    FORMATS,
+    corpus_sample,
+    equalised,
+    fitted,
+    measured,
+    rewritten,
+    scored_corpus,
+    small_sample,
+    spread,
+)
+from pytest_realism import models
+from pytest_realism.belief import MASSES
+from pytest_realism.dataset.decode import read_pixels
+from pytest_realism.dataset.examples import Examples
+from pytest_realism.features.store import Features
+from pytest_realism.reference.texture import COMPACT, read_lessons
+from pytest_realism.settings import Settings
+from pytest_realism.texture.extractors import STATISTICS
+from pytest_realism.texture.fit import held_out_scores
+from pytest_realism.texture.statistics import LEARNED
+
+NETWORK = "microsoft/resnet-50"
+# A camera and a simulator, as a team would own them. Both sides have ten scenes or more.
+OWN_FOLDERS = (
+    ("bdd100k", "carla"),
+    ("dawn", "carla"),
+    ("waymo", "carla"),
+    ("kitti", "carla"),
+    ("flir-roadscene", "frida2"),
+    ("dawn", "frida2"),
+    ("bdd100k", "gta5-epe"),
+)
+
+
+def table(title, header, rows):
+    print(f"\n{title}\n\n| {' | '.join(header)} |\n|{'---|' * len(header)}")
+    for row in rows:
+        cells = (f"{cell:.2f}" if isinstance(cell, float) else str(cell) for cell in row)
+        print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def sources_of(examples):
+    return [
+        s for side in (examples.real, ~examples.real) for s in np.unique(examples.sources[side])
+    ]
+
+
+def of_source(examples, source):
+    return examples.subset(examples.sources == source)
+
+
+def masses_of(evidence):
+    return np.array([evidence.metrics[f"texture.{mass}"].value for mass in MASSES])
+
+
+def speed():
+    def milliseconds(extract, frames):
+        started = time.process_time()
+        for pixels in frames:
+            extract(pixels)
+        return 1000 * (time.process_time() - started) / len(frames)
+
+    def row(size):
+        frames = [np.asarray(image.resize(size, Image.Resampling.BICUBIC)) for image in images]
+        rounds = [[milliseconds(way, frames) for way in ways] for _ in range(3)]
+        ours, theirs = np.min(rounds, 0)
+        return "{}x{}".format(*size), f"{ours:.0f}", f"{theirs:.0f}", f"{theirs / ours:.1f}"
+
+    ways = (STATISTICS.prepare, library_row)
+    frames = spread(of_source(corpus_sample(), "bdd100k"), 8).frames
+    images = [Image.fromarray(read_pixels(frame)) for frame in frames]
+    rows = map(row, ((640, 360), (1280, 720), (1920, 1080)))
+    table("CPU time for a decoded frame", ("Frame", "Ours, ms", "Libraries, ms", "Ratio"), rows)
+
+
+def unseen():
+    """Each source against heads, and reliabilities, from a fit on the nine others."""
+
+    def row(source, form):
+        own = of_source(examples, source)
+        found = measured(own, fitted(examples.subset(examples.sources != source), form))
+        criteria = found.details["criteria"].values()
+        right, wrong = masses_of(found)[[0, 1] if own.real[0] else [1, 0]]
+        trust = max(criterion["reliability"] for criterion in criteria)
+        return source, own.kinds[0], *(c["score"] for c in criteria), trust, right, wrong
+
+    examples = small_sample()
+    header = ("Left out", "Kind", "GLCM", "LBP", "DCT", "HaMeC", "Best reliability")
+    for form in (COMPACT, NETWORK):
+        rows = (row(source, form) for source in sources_of(examples))
+        table(f"Unseen sources, {form}", (*header, "Right", "Wrong"), rows)
+
+
+def splits():
+    """Share of frames told right, as the mean of the real and the rendered sources' means."""
+
+    def row(form, split):
+        network = None if form == COMPACT else models.resolve(form)
+        scores = held_out_scores(
+            read_lessons(examples, Features(Settings()), network), folds[split]
+        )
+        right = (scores[:, 0] > 0.5) == examples.real[:, None]
+        by_source = np.array([right[examples.sources == source].mean(0) for source in sources])
+        accuracy = (by_source[real].mean(0) + by_source[~real].mean(0)) / 2
+        return form, split, *(f"{share:.0%}" for share in accuracy)
+
+    examples = small_sample()
+    sources = sources_of(examples)
+    real = np.isin(sources, examples.sources[examples.real])
+    part = np.random.default_rng(0).permutation(len(examples)) % 5
+    folds = {
+        "random frames": [part == number for number in range(5)],
+        "sources": examples.unseen_folds(5),
+    }
+    rows = (row(form, split) for form in (COMPACT, NETWORK) for split in folds)
+    table("Accuracy", ("Form", "Held out", *map(str.upper, LEARNED)), rows)
+
+
+def formats():
+    """The largest move of `faithful` or `unfaithful` when a set is saved in another way."""
+
+    def row(name, own):
+        sets = [own, *(rewritten(own, f"{name}/{way}", *FORMATS[way]) for way in FORMATS)]
+        sets = [frames for frames in sets if len(frames) == len(own)]
+        cells = []
+        for reference in references:
+            masses = np.array([masses_of(measured(frames, reference))[:2] for frames in sets])
+            cells += [*masses[0], abs(masses - masses[0]).max(), masses[:, 0].max()]
+        return name, *cells
+
+    examples, everything = corpus_sample(), scored_corpus()
+    others = everything.subset(~np.isin(_names(everything), _names(examples)))
+    own_fit = _as_folders(others.subset(np.isin(others.sources, OWN_FOLDERS[0])))
+    references = [fitted(everything), fitted(own_fit)]
+    folders = np.array([name.split("/")[1] for name in _names(examples)])
+    rows = (row(name, examples.subset(folders == name)) for name in dict.fromkeys(folders))
+    columns = ("faithful", "unfaithful", "largest move", "most faithful")
+    header = [f"{fit}: {column}" for fit in ("Every source", "Own fit") for column in columns]
+    table("Formats", ("Set", *header), rows)
+
+
+def own():
+    """Held-out scenes of one camera and one simulator, all 400 px wide and JPEG 75."""
+
+    def row(pair):
+        parts = [spread(of_source(scored_corpus(), source), 80) for source in pair]
+        examples = _as_folders(equalised(parts))
+        margins, scores = np.zeros(len(examples)), np.zeros((len(examples), len(LEARNED)))
+        for fold in examples.scene_folds(5):
+            reference = fitted(examples.subset(~fold))
+            for held in (fold & examples.real, fold & ~examples.real):
+                found = measured(examples.subset(held), reference).scores
+                margins[held] = found["texture.faithful"] - found["texture.unfaithful"]
+                scores[held] = np.stack([found[f"texture.{name}"] for name in LEARNED], 1)
+        calls = np.column_stack([scores - 0.5, margins])
+        accuracy = ((calls[examples.real] > 0).mean(0) + (calls[~examples.real] < 0).mean(0)) / 2
+        return *pair, " + ".join(str(len(p)) for p in parts), *(f"{a:.1%}" for a in accuracy)
+
+    header = ("Real", "Rendered", "Frames", *map(str.upper, LEARNED), "Fused")
+    table("Own folders", header, map(row, OWN_FOLDERS))
+
+
+def diagnosis():
+    """The first fault named in real frames, against other scenes of the same source."""
+
+    def row(source, condition):
+        examples = of_source(scored_corpus(), source)
+        examples = examples.subset(examples.conditions == condition)
+        held = examples.scene_folds(3)[0]
+        reference, frames = fitted(examples.subset(~held)), spread(examples.subset(held), 20)
+        cells = []
+        for name, change in DAMAGE.items():
+            damaged = rewritten(frames, f"{source}-{condition}/{name}", change)
+            entries = measured(damaged, reference).details["diagnosis"]
+            cells.append(next((entry["fault"] for entry in entries if entry["fault"]), "nothing"))
+        return f"{source}, {condition}", len(frames), *cells
+
+    sets = [("bdd100k", condition) for condition in ("clear", "night", "rain", "snow")]
+    sets += [("dawn", "fog"), ("flir-roadscene", "clear"), ("kitti", "clear")]
+    table("Diagnosis", ("Real frames", "Count", *DAMAGE), (row(*each) for each in sets))
+
+
+def _names(examples):
+    return [frame.name for frame in examples.frames]
+
+
+def _as_folders(examples):
+    """As `realism fit` reads them: one source on each side."""
+    return Examples(
+        examples.frames, examples.kinds, examples.kinds, examples.conditions, examples.scenes
+    )
+
+
+TABLES = {each.__name__: each for each in (speed, formats, unseen, splits, own, diagnosis)}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tables", nargs="*", metavar="TABLE", help=", ".join(TABLES))
+    for name in parser.parse_args().tables or TABLES:
+        TABLES[name]()
