@@ -12,8 +12,8 @@ from pytest_realism.report.document import Document
 from pytest_realism.report.gallery import Gallery
 from pytest_realism.report.worst import rank_frames
 
-MOST_CARDS = 18
-FEWEST_CARDS = 3  # A set with nothing wrong still shows what it looks like.
+MOST_CARDS = 12
+FEWEST_CARDS = 4  # A set with nothing wrong still shows what it looks like.
 MOST_ROWS = 20_000
 MOST_COMPARED = 4  # frames of each method, in each condition
 

@@ -21,8 +21,9 @@ _WORD_JOINER = "&NoBreak;"
 
 
 def to_markdown(run: Run) -> str:
-    lines = [f"## Realism: {run.headline}", "", f"{run.tally}.", ""]
+    lines = [f"## Realism: {run.headline}", "", f"{wording.summary(run)}.", ""]
     warnings = [f"**Incomplete.** {escaped(why)}" for why in run.why_incomplete]
+    warnings += [f"**Check the limits.** {escaped(c)}" for c in wording.unversioned_changes(run)]
     warnings += [f"**Note.** {escaped(note)}" for note in run.notes]
     lines += [line for warning in warnings for line in (warning, "")]
     if run.gates:
@@ -46,7 +47,7 @@ def escaped(text: str) -> str:
 
 
 def _row(gate: Gate) -> str:
-    told = [*wording.findings(gate), *wording.unversioned_changes(gate)]
+    told = wording.findings(gate)
     status = gate.status if gate.status == "pass" else f"**{gate.status.upper()}**"
     # A test's id is full of "::", which makes no link or emoji.
     name = "::".join(map(escaped, gate.name.split("::")))

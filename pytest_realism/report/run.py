@@ -16,6 +16,11 @@ GAPS = ("bad input", "error", "not run", "skipped", "deselected", "xfailed")
 STATUSES = ("fail", "inconclusive", *GAPS, "recorded", "waived", "pass", "measured")  # worst first
 
 
+def tally(statuses: list[str], noun: str) -> str:
+    each = ", ".join(f"{count:,} {status}" for status, count in Counter(statuses).items())
+    return f"{counted(len(statuses), noun)}: {each}" if each else f"No {noun}s"
+
+
 @dataclass(frozen=True)
 class Gate:
     name: str
@@ -61,8 +66,7 @@ class Run:
 
     @property
     def tally(self) -> str:
-        each = ", ".join(f"{count:,} {status}" for status, count in self.counts.items())
-        return f"{counted(len(self.gates), 'gate')}: {each}" if each else "No gates"
+        return tally([gate.status for gate in self.worst_first], "gate")
 
     @property
     def provenance(self) -> Document:

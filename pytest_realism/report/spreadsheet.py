@@ -7,9 +7,7 @@ import io
 
 from pytest_realism.report.run import Run
 from pytest_realism.report.terminal import one_line
-
-# These flags say that evidence is missing, not that the frame is bad.
-_NO_FAULT = {"a judge abstained", "too small for texture"}
+from pytest_realism.report.worst import harmless_flags
 
 
 def to_csv(run: Run) -> str:
@@ -20,13 +18,14 @@ def to_csv(run: Run) -> str:
     writer.writerow(["gate", "dataset", "path", "original", "scene", "rejected", "flags", *scores])
     for gate, document in results:
         source = [_path(gate), _path(document["dataset"]["path"])]
+        harmless = harmless_flags(rule["metric"] for rule in document["rules"])
         writer.writerows(
             [
                 *source,
                 _path(frame["path"]),
                 _path(frame.get("original", "")),
                 frame["scene"],
-                int(not _NO_FAULT.issuperset(frame["flags"])),
+                int(not harmless.issuperset(frame["flags"])),
                 one_line("|".join(frame["flags"])),
                 *map(frame["scores"].get, scores),
             ]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pytest_realism.errors import listed
 from pytest_realism.gate.limits import Limit
 from pytest_realism.report.document import Document
-from pytest_realism.report.run import Gate
+from pytest_realism.report.run import Gate, Run, tally
 from pytest_realism.report.terminal import worst_first
 
 MOST_FINDINGS = 4
@@ -17,14 +17,26 @@ def number(value: float | None, decimals: int = 2) -> str:
 
 def value_of(estimate: Document) -> str:
     """Three decimals, so that a value seldom looks equal to a limit that it misses."""
-    is_count = estimate["low"] == estimate["high"] and (estimate["value"] or 0) > 1
-    return number(estimate["value"], 0 if is_count else 3)
+    return number(estimate["value"], 0 if _is_exact(estimate) and estimate["value"] % 1 == 0 else 3)
 
 
 def interval_of(estimate: Document) -> str:
-    if estimate["low"] == estimate["high"]:
-        return "exact" if estimate["low"] is not None else "unknown"
+    if _is_exact(estimate):
+        return ""
     return f"{number(estimate['low'])} to {number(estimate['high'])}"
+
+
+def _is_exact(estimate: Document) -> bool:
+    return estimate["value"] is not None and estimate["low"] == estimate["high"] is not None
+
+
+def summary(run: Run) -> str:
+    """A count of the gates by status or, for a single check, of its rules."""
+    exhibits = run.gates[0].exhibits if len(run.gates) == 1 else []
+    if len(exhibits) != 1 or exhibits[0].document["verdict"] != run.verdict:
+        return run.tally
+    rules = worst_first(exhibits[0].document["rules"])
+    return tally([rule["status"] for rule in rules], "rule") if rules else run.tally
 
 
 def limit_of(rule: Document) -> str:
@@ -60,15 +72,16 @@ def findings(gate: Gate) -> list[str]:
     if len(broken) > MOST_FINDINGS:
         lines.append(f"And {len(broken) - MOST_FINDINGS:,} more.")
     if rules and not broken:
-        lines.append(f"{len(rules):,} of {len(rules):,} rules hold.")
+        lines.append(f"All {len(rules):,} rules hold." if len(rules) > 1 else "Its rule holds.")
     return [gate.reason, *lines] if gate.reason else lines
 
 
-def unversioned_changes(gate: Gate) -> list[str]:
-    files = (exhibit.document["provenance"]["thresholds"] for exhibit in gate.exhibits)
-    return [
+def unversioned_changes(run: Run) -> list[str]:
+    files = (e.document["provenance"]["thresholds"] for gate in run.gates for e in gate.exhibits)
+    told = {
         f"Limits in {file['name']} changed since the last commit under the same version: "
         f"{listed(file['changed_without_version'])}."
         for file in files
         if file and file["changed_without_version"]
-    ]
+    }
+    return sorted(told)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import chain, zip_longest
 
@@ -15,6 +16,7 @@ from pytest_realism.metrics import family_of
 
 # The first of these that was measured orders the frames that no broken rule points at.
 _OVERALL = ("belief.faithful", "embedding.photographic", "jury.acceptance", "texture.faithful")
+_ASKS_FOR_PHOTOGRAPHS = ("embedding.photographic", "embedding.synthetic", "belief.")
 
 
 @dataclass(frozen=True)
@@ -25,14 +27,25 @@ class Ranked:
     suspects: int  # how many of the first are flagged, or pointed at by a broken rule
 
 
+def harmless_flags(limited: Iterable[str]) -> set[str]:
+    """Flags that don't count against a frame, in a gate with rules on these metrics."""
+    metrics = list(limited)
+    harmless = {"a judge abstained", "too small for texture"}
+    # Every frame of a simulator is a render. That is a fault only if the gate asks for more.
+    if metrics and not any(metric.startswith(_ASKS_FOR_PHOTOGRAPHS) for metric in metrics):
+        harmless.add("not photographic")
+    return harmless
+
+
 def rank_frames(result: Result, most_each: int) -> Ranked:
     """Broken rules take turns to name their worst frames, so that each has its examples."""
     subject, families = result.measurement.subject, result.measurement.computed.values()
     scores = {name: column for evidence in families for name, column in evidence.scores.items()}
     flags = np.zeros(len(subject.frames), int)
+    harmless = harmless_flags(rule.metric for rule in result.rules)
     for evidence in families:
         for index, labels in evidence.flags.items():
-            flags[index] += len(labels)
+            flags[index] += len(set(labels) - harmless)
     overall = next((scores[name] for name in _OVERALL if name in scores), np.zeros(len(flags)))
     usual = np.lexsort((overall, -flags)).tolist()
 

@@ -13,6 +13,7 @@ from pytest_realism.report.document import Document
 from pytest_realism.report.exhibit import Exhibit, Pictures
 from pytest_realism.report.run import Gate, Run
 from pytest_realism.report.terminal import one_line, worst_first
+from pytest_realism.report.worst import harmless_flags
 
 PICTURE_BYTES = 6 * MB
 ROW_BYTES = 4 * MB
@@ -84,6 +85,7 @@ def _cards(exhibit: Exhibit) -> list[dict[str, Any]]:
     lost = {entry["frame"]: entry["boxes"] for entry in pairs.get("lost_objects", [])}
     disputes = {entry["frame"]: [entry["kind"]] for entry in details.get("disagreements", [])}
     findings = details.get("baseline", {}).get("findings", [])
+    harmless = harmless_flags(rule["metric"] for rule in document["rules"])
     cards = []
     for card in exhibit.pictures.cards:
         frame = document["frames"][card["index"]]
@@ -92,7 +94,8 @@ def _cards(exhibit: Exhibit) -> list[dict[str, Any]]:
         cards.append(
             {
                 **card,
-                "flags": [*frame["flags"], *changes, *disputes.get(name, [])],
+                "flags": [flag for flag in frame["flags"] if flag not in harmless] + changes,
+                "remarks": [f for f in frame["flags"] if f in harmless] + disputes.get(name, []),
                 "scores": {key: scores[key] for key in _telling(document) if key in scores},
                 "boxes": [*regions.get(name, []), *lost.get(name, [])],
                 "votes": [
