@@ -1,0 +1,170 @@
+import base64
+import csv
+import io
+import json
+import re
+import shutil
+import subprocess
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import pytest_realism
+from pytest_realism.report import gallery
+from pytest_realism.report.document import to_document
+from pytest_realism.report.exhibit import MOST_CARDS, Exhibit, pictures_of
+from pytest_realism.report.gallery import Gallery, ImageOptions
+from pytest_realism.report.html import write_report
+from pytest_realism.report.markdown import to_markdown
+from pytest_realism.report.run import Gate, Run
+from pytest_realism.report.worst import harmless_flags
+from tests.pictures import folder_of, picture, save, thresholds
+
+
+def read(name):
+    return Path(name).read_text(encoding="utf-8")
+
+
+def thumbnails():
+    """Each picture's pixels by its alternative text, in the page's order."""
+    found = re.findall(r'base64,([^"]+)"[^>]*alt="([^"]+)"', read("r.html"))
+    return {alt: np.array(Image.open(io.BytesIO(base64.b64decode(data)))) for data, alt in found}
+
+
+def test_a_failure_shows_its_bad_frames_and_what_it_rests_on(check):
+    assert check()[0] == 1
+    shown = thumbnails()
+    assert list(shown)[:2] == ["Frame: black0.png", "Frame: black1.png"]
+    assert shown["Frame: black0.png"].max() == 0
+    facts, page = json.loads(read("r.json"))["provenance"], read("r.html")
+    for fact in (facts["frames_digest"], facts["reference"]["digest"], facts["thresholds"]["text"]):
+        assert fact in page
+    assert "| fail | frames.defective | 0.250 |" in read("r.md")
+    rows = list(csv.DictReader(io.StringIO(read("r.csv"))))
+    assert len(rows) == 8
+    assert [row["path"] for row in rows if row["rejected"] == "1"] == ["black0.png", "black1.png"]
+
+
+def test_images_can_be_left_out(check):
+    check("--no-images")
+    assert "data:image" not in read("r.html")
+    assert "Images were left out" in read("r.html")
+    assert "<code>black0.png</code>" in read("r.html")
+
+
+def test_each_broken_rule_has_an_example_and_few_frames_are_decoded(check, monkeypatch):
+    for level in range(2, 2 + MOST_CARDS):
+        noise = np.random.default_rng(level).integers(0, 12, (64, 96, 3), np.uint8)
+        save(Path(f"frames/black{level}.png"), noise)
+    shutil.copy("frames/0001.png", "frames/zz-copy.png")
+    limits = ("frames.defective = { max = 0.1 }", "frames.duplicated = { max = 0 }")
+    thresholds(Path("gate.toml"), "[limits]", *limits)
+    decoded, decode = [], gallery.read_pixels
+    monkeypatch.setattr(gallery, "read_pixels", lambda frame: decoded.append(1) or decode(frame))
+    check("--exclude", "black1.png")
+    assert "Frame: zz-copy.png" in list(thumbnails())[:2]
+    assert len(decoded) == MOST_CARDS
+
+
+def test_a_render_is_rejected_only_by_a_gate_that_asks_for_photographs():
+    assert "not photographic" in harmless_flags(["embedding.condition", "baseline"])
+    for limited in (["embedding.photographic[facebook/dinov2-small]"], ["belief.faithful"], []):
+        assert "not photographic" not in harmless_flags(limited)
+
+
+def test_an_edit_stands_beside_its_original_with_the_region_outlined(check):
+    shutil.rmtree("frames")
+    folder_of(Path("originals"), range(3), size=(384, 256))
+    folder_of(Path("frames"), range(3), lambda pixels: pixels // 2 + 60, size=(384, 256))
+    save(Path("frames/0002.png"), picture(9, (384, 256)))
+    thresholds(Path("gate.toml"), "[limits]", "pairs.preserved = { min = 1 }")
+    check("--originals", "originals")
+    shown = thumbnails()
+    assert list(shown)[:2] == ["Frame: 0002.png", "Original: 0002.png"]
+    assert np.abs(shown["Original: 0002.png"] - picture(2, (384, 256)).astype(int)).mean() < 5
+    left, top, right, bottom = json.loads(read("r.json"))["details"]["pairs"]["changed"][0][
+        "region"
+    ]
+    assert read("r.html").count(f'class="outline" d="M{left} {top}H{right}V{bottom}') == 2
+
+
+def test_the_change_from_the_baseline_and_its_frames(check):
+    thresholds(Path("gate.toml"), "[baseline]", "scores = []")
+    assert check("--exclude", "black*", "--update")[0] == 0
+    assert "RECORDED" in read("r.md")
+    save(Path("frames/0004.png"), picture(4)[::-1])
+    assert check("--exclude", "black*")[0] == 1
+    assert next(iter(thumbnails())) == "Frame: 0004.png"
+    assert "Change from the baseline" in read("r.html")
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+def test_limits_that_changed_under_the_same_version_are_flagged_first(check):
+    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com"]
+    for command in (["init"], ["add", "gate.toml"], ["commit", "-m", "Set limits"]):
+        subprocess.run([*git, *command], check=True, capture_output=True)
+    check()
+    assert "Check the limits" not in read("r.html") + read("r.md")
+    thresholds(Path("gate.toml"), "[limits]", "frames.defective = { max = 0.5 }")
+    assert check()[0] == 0
+    assert "Check the limits" in read("r.html").partition("<details")[0]
+    assert "**Check the limits.**" in read("r.md")
+
+
+def test_a_missing_folder_of_real_images_is_refused_before_any_work(check):
+    status, printed = check("--real-images", "nowhere")
+    assert (status, "nowhere does not exist" in printed) == (2, True)
+
+
+def test_a_missing_condition_among_the_real_images_leaves_the_verdict(check):
+    folder_of(Path("real/night"), [1])
+    assert check("--real-images", "real")[0] == 1
+    assert "real has no sub-folder &#39;clear&#39;" in read("r.html")
+
+
+@pytest.mark.slow
+def test_the_nearest_real_frame_and_every_chart(check, visit):
+    shutil.rmtree("frames")
+    folder_of(Path("frames"), (1, 2), size=(640, 360))
+    for name, seed in {"a": 2, "b": 3, "c": 1}.items():
+        save(Path(f"real/Clear/{name}.jpg"), picture(seed, (640, 360)), quality=95)
+    limits = ("embedding.photographic = { min = 0.99 }", "belief.faithful = { min = 0.99 }")
+    thresholds(
+        Path("gate.toml"), "[limits]", *limits, "[belief]", 'sources = ["embedding", "texture"]'
+    )
+    assert check("--real-images", "real")[0] == 1
+    page = visit(Path("r.html"))
+    names = page.locator(".cards figcaption code").all_inner_texts()
+    assert dict(zip(names[::2], names[1::2], strict=True)) == {
+        "0001.png": "c.jpg",
+        "0002.png": "a.jpg",
+    }
+    for chart in ("Histogram of embedding.photographic", "(GLCM): Real", "binary", "(DCT): This"):
+        assert page.get_by_role("img", name=chart).is_visible()
+    sources = page.locator(".masses").first.locator("[scope=row]").all_inner_texts()
+    assert sources == ["embedding", "texture", "Fused"]
+
+
+def test_many_large_gates_share_one_budget(tmp_path):
+    noise = np.random.default_rng(0).integers(0, 256, (360, 480, 3), np.uint8)
+    save(tmp_path / "frames" / "noise.png", noise)
+    gate = thresholds(tmp_path / "gate.toml", "[limits]", "frames.count = { min = 1 }")
+    result = pytest_realism.check(tmp_path / "frames", "clear", thresholds=gate)
+    document, pictures = to_document(result), pictures_of(result, Gallery(ImageOptions()))
+    document["dataset"]["frames"] = 1_000_000
+    document["frames"] = [{**document["frames"][0], "path": "<&>" * 20}] * 2000
+    pictures = replace(pictures, cards=pictures.cards * MOST_CARDS, order=list(range(2000)))
+    exhibits = [Exhibit(document, pictures)]
+    run = Run([Gate(f"gate {n}", "pass", exhibits=exhibits) for n in range(200)])
+
+    write_report(tmp_path / "r.html", run)
+    page = read(tmp_path / "r.html")
+    assert len(page.encode()) < 15e6
+    assert page.count('<details class="gate"') == 200
+    for left_out in ("More pictures are left out", "of 1,000,000 frames are listed", "Charts and"):
+        assert left_out in page
+    assert len(to_markdown(run)) < 65_536
+    assert "left out for length" in to_markdown(run)
