@@ -27,7 +27,7 @@ class Hearing:
     @cached_property
     def questions(self) -> list[list[list[Question]]]:
         """By frame and judge, the questions that make up one vote."""
-        originals = self.originals or [None] * len(self.pictures)
+        originals: Sequence[Picture | None] = self.originals or [None] * len(self.pictures)
         return [
             [self._questions(judge, picture, original) for judge in self.judges]
             for picture, original in zip(self.pictures, originals, strict=True)

@@ -107,18 +107,18 @@ def _sdk_judge(spec: JudgeSpec, variable: str | None, stack: ExitStack) -> Judge
     options: dict[str, Any] = {
         name: spec.table[name] for name in PROVIDERS[spec.provider].options if name in spec.table
     }
-    if spec.provider == "gemini":
-        genai = import_extra("google.genai", "gemini", f"The judge {spec.name}")
-        reach = {"base_url": spec.endpoint, "timeout": int(timeout * 1000), "httpx_client": http}
-        client = genai.Client(vertexai=False, api_key=key or _NO_KEY, http_options=reach)
-        return GeminiJudge(client, spec.model, **options)
-    reach = {"base_url": spec.endpoint, "timeout": timeout, "http_client": http}
+    reach: dict[str, Any] = {"base_url": spec.endpoint, "timeout": timeout, "http_client": http}
     if spec.provider == "anthropic":
         import anthropic
 
-        client = anthropic.Anthropic(api_key=key or _NO_KEY, **reach)
-        return AnthropicJudge(client, spec.model, **options)
-    import openai
+        claude = anthropic.Anthropic(api_key=key or _NO_KEY, **reach)
+        return AnthropicJudge(claude, spec.model, **options)
+    if spec.provider == "openai":
+        import openai
 
-    client = openai.OpenAI(api_key=key or _NO_KEY, **reach)
-    return OpenAIJudge(client, spec.model, compatible=own_server, **options)
+        client = openai.OpenAI(api_key=key or _NO_KEY, **reach)
+        return OpenAIJudge(client, spec.model, compatible=own_server, **options)
+    genai = import_extra("google.genai", "gemini", f"The judge {spec.name}")
+    reach = {"base_url": spec.endpoint, "timeout": int(timeout * 1000), "httpx_client": http}
+    gemini = genai.Client(vertexai=False, api_key=key or _NO_KEY, http_options=reach)
+    return GeminiJudge(gemini, spec.model, **options)

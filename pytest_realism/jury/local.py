@@ -20,7 +20,7 @@ from pytest_realism.jury.verdict import Question, Verdict
 
 _ARCHITECTURES = ("idefics3", "smolvlm")
 _SIDE = 512  # On a smaller tile the model says no to most real weather.
-_IMAGE_TOKENS = 64
+IMAGE_TOKENS = 64
 _BEFORE_IMAGE = "<|im_start|>User:<fake_token_around_image><global-img>"
 _AFTER_IMAGE = "<fake_token_around_image>{}<end_of_utterance>\nAssistant:"
 # Below this much probability on "yes" and "no" together, the model is not answering.
@@ -66,7 +66,7 @@ def sight_of(question: Question, features: Features) -> Sight:
 def answer_locally(question: Question, features: Features) -> Verdict:
     sight, name = sight_of(question, features), question.asked.judge.partition("/")[2]
     rows = features.rows([picture.frame for picture in question.pictures], sight)
-    seen = rows.reshape(len(rows), _IMAGE_TOKENS, -1)
+    seen = rows.reshape(len(rows), IMAGE_TOKENS, -1)
     if question.prompt.fields == (SCENE_KEPT,):
         alike = likeness(*seen)
         explanation = f"Likeness to the original {alike:.2f}, where {LEAST_LIKENESS} is needed."

@@ -8,7 +8,7 @@ from itertools import chain
 from pathlib import Path
 
 from pytest_realism.cache import verdict_store
-from pytest_realism.errors import Inconclusive, counted, listed
+from pytest_realism.errors import SetupError, counted, listed
 from pytest_realism.features.store import Features
 from pytest_realism.jury.ballots import Ballots, Hearing
 from pytest_realism.jury.budget import Budget, Spent
@@ -66,7 +66,7 @@ class Panel:
             "No judge is called unless you allow it: run with --realism-live (pytest), --live "
             "(realism) or live=True (Python).",
         ]
-        raise Inconclusive(" ".join(filter(None, lines)))
+        raise SetupError(" ".join(filter(None, lines)))
 
     def _call(self, questions: list[Question]) -> None:
         """Workers of one run take turns here, so each sees what the others paid for."""

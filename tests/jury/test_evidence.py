@@ -154,6 +154,7 @@ def test_a_condition_of_ones_own_needs_guidance(gate, server):
         ({"judges": [{"model": OPENAI, "api_key": "x"}]}, "Did you mean 'api_key_env'"),
         ({"judges": [OPENAI], "real": "nowhere"}, r"controls named under \[jury\]"),
         ({"judges": [OPENAI], "negatives": "clear"}, "no `real`"),
+        ({"judges": [OPENAI], "verdicts": "start.sh"}, r"must end in \.jsonl"),
         ({"reasons": "jury"}, "a local judge writes none"),
     ],
 )

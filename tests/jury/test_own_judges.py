@@ -2,7 +2,6 @@ import json
 
 import pytest
 
-from pytest_realism import Inconclusive
 from pytest_realism.errors import SetupError
 from pytest_realism.jury import (
     AnthropicJudge,
@@ -27,14 +26,14 @@ class Scripted:
 
 def test_a_registered_judge_is_called_only_when_live_and_replays_without_its_code(gate):
     register_judge("mine", mine := Scripted(TryAgain("Busy.", wait=0)))
-    with pytest.raises(Inconclusive, match="needs 4 calls"):
+    with pytest.raises(SetupError, match="needs 4 calls"):
         gate.jury("custom/mine").check()
     assert gate.check(live=True).jury.acceptance.value == 1
     assert len(mine.requests) == 5
     assert mine.requests[0].images[0].startswith(b"\xff\xd8")
     register_judge("mine", Scripted(*[RuntimeError()] * 9))
     assert gate.check(live=True).verdict == "pass"
-    with pytest.raises(Inconclusive, match="the settings changed"):
+    with pytest.raises(SetupError, match="the settings changed"):
         gate.jury({"model": "custom/mine", "version": "2"}).check()
 
 

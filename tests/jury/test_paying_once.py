@@ -11,7 +11,7 @@ import threading
 import pytest
 from PIL import Image
 
-from pytest_realism import Inconclusive, cache
+from pytest_realism import cache
 from pytest_realism.errors import InputError, SetupError
 from pytest_realism.jury.ledger import read_verdicts
 from pytest_realism.report.document import to_document
@@ -30,7 +30,7 @@ def another_machine(monkeypatch, tmp_path):
 
 def test_without_live_nothing_is_called(gate, server, cli):
     status, printed = cli(*gate.jury(*JUDGES.values()).command)
-    assert (status, server.calls) == (3, [])
+    assert (status, server.calls) == (2, [])
     assert "needs 12 calls" in printed
     assert "--realism-live" in printed
 
@@ -81,14 +81,14 @@ def test_a_change_is_named(gate, server, judge, another_machine, filed):
         "the prompt changed": {"judges": [judge], "guidance": {"Fog": "Thick and grey."}},
     }
     for told, table in changes.items():
-        with pytest.raises(Inconclusive, match=f"needs 4 calls.*{told}.*stale"):
+        with pytest.raises(SetupError, match=f"needs 4 calls.*{told}.*stale"):
             gate.jury(**table, **filed).check()
     assert any("the prompt changed" in note for note in gate.evidence(live=True).notes)
 
 
 def test_a_new_judge_or_frame_is_no_change(gate):
     gate.jury(OPENAI).check(live=True)
-    with pytest.raises(Inconclusive, match="needs 6 calls") as raised:
+    with pytest.raises(SetupError, match="needs 6 calls") as raised:
         gate.frames(5).jury(OPENAI, JUDGES["gemini"]).check()
     assert "changed" not in str(raised.value)
 
@@ -136,7 +136,7 @@ def test_a_files_verdicts_reach_no_other_project(gate, another_machine):
     gate.jury(OPENAI, verdicts="v.jsonl").check(live=True)
     another_machine()
     gate.check(live=True)
-    with pytest.raises(Inconclusive, match="needs 4 calls"):
+    with pytest.raises(SetupError, match="needs 4 calls"):
         gate.jury(OPENAI).check()
 
 
@@ -150,10 +150,10 @@ def test_a_torn_last_line_loses_nothing(gate, server, another_machine):
 
 
 def test_another_kind_of_file_is_never_written_to(gate, server):
-    notes = gate.root / "notes.txt"
+    notes = gate.root / "notes.json"
     notes.write_text("Keep me")
     with pytest.raises(InputError, match="Line 1 of the verdict file"):
-        gate.jury(OPENAI, verdicts="notes.txt").check(live=True)
+        gate.jury(OPENAI, verdicts="notes.json").check(live=True)
     assert (notes.read_text(), server.calls) == ("Keep me", [])
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 
 from pytest_realism.arrays import Floats, Ints
-from pytest_realism.dataset.spec import path_from
 from pytest_realism.errors import counted, listed
 from pytest_realism.evaluation.evidence import Evidence, spread_over
 from pytest_realism.evaluation.fusion import MASSES
@@ -29,9 +28,8 @@ def extractors(subject: Subject) -> list[Extractor]:
 
 def measure(subject: Subject) -> Evidence:
     sitting = Sitting.of(subject)
-    chosen, table = subject.pick(sitting.sample), subject.options["jury"]
-    verdict_file = table.get("verdicts")
-    panel = Panel(subject.features, verdict_file and path_from(subject.options.base, verdict_file))
+    chosen = subject.pick(sitting.sample)
+    panel = Panel(subject.features, sitting.verdict_file)
     hearing = Hearing(sitting.judges, sitting.condition, *pictures_of(subject, chosen))
     plan = controls.plan(sitting, chosen)
     ballots, *control_ballots = panel.hear([hearing, *plan.hearings])

@@ -129,7 +129,8 @@ def add(
                 f"{name} can't tell real {sitting.condition.name} from negative controls: it "
                 f"accepts {real.acceptance.value:.0%} of {real.acceptance.n:,} real frames and "
                 f"{negatives.acceptance.value:.0%} of {negatives.acceptance.n:,} negatives "
-                f"({negatives.source}). In belief, its votes count as uncertainty."
+                f"({negatives.source}), which on this many scenes could be chance. In belief, its "
+                "votes count as uncertainty."
             )
 
 

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
 from pytest_realism.arrays import Floats, Ints
+from pytest_realism.dataset.spec import path_from
 from pytest_realism.errors import InputError
 from pytest_realism.evaluation.subject import Subject
 from pytest_realism.jury.prompts import Condition
@@ -24,6 +26,7 @@ class Sitting:
     condition: Condition
     sample: int
     min_coverage: float
+    verdict_file: Path | None
 
     @classmethod
     def of(cls, subject: Subject) -> Sitting:
@@ -36,7 +39,12 @@ class Sitting:
                 "Add another judge, or remove `reasons`."
             )
         sample = int(table.get("sample", subject.spec.sample or SAMPLE))
-        return cls(subject, judges, condition, sample, table.get("min_coverage", MIN_COVERAGE))
+        file = path_from(subject.options.base, table["verdicts"]) if "verdicts" in table else None
+        # A live run writes a server's words there, so it must be no file that a shell would run.
+        if file and file.suffix.lower() not in (".jsonl", ".ndjson", ".json"):
+            raise InputError(f"The verdict file {file} must end in .jsonl. Rename it.")
+        coverage = table.get("min_coverage", MIN_COVERAGE)
+        return cls(subject, judges, condition, sample, coverage, file)
 
     def covers(self, votes: Floats) -> bool:
         cast = ~np.isnan(votes)

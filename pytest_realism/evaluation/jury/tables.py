@@ -149,7 +149,7 @@ def _answered_by(ballots: Ballots, column: int) -> list[str]:
 
 
 def _side(side: Side | None) -> dict[str, Any] | None:
-    return side and {"source": side.source, **side.acceptance.to_json()}
+    return {"source": side.source, **side.acceptance.to_json()} if side else None
 
 
 def _share(votes: Floats, scenes: Labels) -> dict[str, float | None] | None:

@@ -1,0 +1,75 @@
+"""The local judge: its built-in controls, and whether it tells an edit from another scene."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from itertools import product
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+
+from benchmarks.corpus import read_corpus
+from benchmarks.markdown import publish, table
+from pytest_realism import load_reference
+from pytest_realism.evaluation.jury.controls import Controls, Side
+from pytest_realism.features.store import Features
+from pytest_realism.jury.local import IMAGE_TOKENS, Sight, likeness
+from pytest_realism.jury.prompts import GUIDANCE, LEAST_LIKENESS, Condition
+from pytest_realism.jury.spec import DEFAULT_JUDGE, JudgeSpec, read_judges
+from pytest_realism.reference.jury import StoredControls
+from pytest_realism.settings import Settings
+
+SOURCES = ("autoweather4d", "cosmos-transfer25", "gagansr-ip2p")
+
+
+def controls(judge: JudgeSpec) -> str:
+    stored = load_reference("builtin:roads").model("jury", StoredControls.from_part)
+    rows = []
+    for name in GUIDANCE:
+        sides = stored.of(judge, Condition.named(name, {}))
+        reliability = Controls(judge, None, *(Side("", side) for side in sides)).reliability
+        counts = (f"{side.votes.sum():.0f} of {len(side.votes)}" for side in sides)
+        rows.append((name, *counts, f"{reliability:.2f}"))
+    return table(["Condition", "Real frames accepted", "Negatives accepted", "Reliability"], rows)
+
+
+def scenes(judge: JudgeSpec) -> str:
+    """On each source's first and last original. The limit was chosen on other frames."""
+    corpus = read_corpus()
+    paths = {PurePosixPath(frame.name): i for i, frame in enumerate(corpus.frames)}
+    originals = []
+    for source in SOURCES:
+        own = sorted(path for path in paths if path.match(f"edited/{source}/original/*"))
+        originals += [own[0], own[-1]]
+    edits = [
+        path
+        for path, original in product(paths, originals)
+        if path not in originals
+        and (path.parts[:2], path.stem) == (original.parts[:2], original.stem)
+    ]
+    frames = [corpus.frames[paths[path]] for path in originals + edits]
+    rows = Features(Settings()).rows(frames, Sight(judge.weights, "auto"))
+    seen = dict(zip(originals + edits, rows.reshape(len(rows), IMAGE_TOKENS, -1), strict=True))
+    found = defaultdict(list)
+    for original, edit in product(originals, edits):
+        kind = "another scene"
+        if original.parts[:2] == edit.parts[:2] and original.stem == edit.stem:
+            kind = "its own original"
+        elif corpus.scenes[paths[original]] == corpus.scenes[paths[edit]]:
+            kind = "another moment of its clip"
+        found[kind].append(likeness(seen[original], seen[edit]))
+    lines = [
+        (
+            kind,
+            f"{(np.array(v) >= LEAST_LIKENESS).sum()} of {len(v)}",
+            f"{min(v):.2f} to {max(v):.2f}",
+        )
+        for kind, v in sorted(found.items(), reverse=True)
+    ]
+    return table(["A generative edit beside", "Scene judged kept", "Likeness"], lines)
+
+
+if __name__ == "__main__":
+    (local,) = read_judges([DEFAULT_JUDGE], Path())
+    publish("jury.md", "jury-scenes", scenes(local))
+    publish("jury.md", "jury-controls", controls(local))
