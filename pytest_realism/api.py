@@ -134,6 +134,7 @@ def fit(
     spec = DatasetSpec.from_keys({"path": real, **rest}, project.base)
     renders = None
     if synthetic is not None:
+        # A rule for scenes was written for the real files' names, and may not cover these.
         renders = replace(spec, path=path_from(project.base, synthetic), scenes=None)
     examples, notes = read_examples(spec, renders, features)
     reference = fit_reference(examples, features, FitOptions(encoders, builtin, texture, licences))

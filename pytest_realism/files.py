@@ -6,6 +6,7 @@ import csv
 import hashlib
 import io
 import os
+import stat
 import uuid
 from contextlib import suppress
 from pathlib import Path
@@ -15,15 +16,24 @@ from pytest_realism.errors import InputError, SetupError
 MB = 1_000_000
 
 
-def read_bytes(path: Path, what: str, limit: int) -> bytes:
+def check_size(path: Path, what: str, limit: int) -> None:
     try:
-        if not path.is_file():
-            problem = "is not a file" if path.exists() else "does not exist"
-            raise InputError(f"The {what} {path} {problem}. Check the path.")
-        if path.stat().st_size > limit:
-            raise InputError(
-                f"The {what} {path} is over the limit of {limit / MB:g} MB. Is it the right file?"
-            )
+        status = path.stat()
+    except FileNotFoundError:
+        raise InputError(f"The {what} {path} does not exist. Check the path.") from None
+    except OSError as error:
+        raise InputError(f"Can't read the {what} {path}: {error.strerror}.") from None
+    if not stat.S_ISREG(status.st_mode):
+        raise InputError(f"The {what} {path} is not a file. Check the path.")
+    if status.st_size > limit:
+        raise InputError(
+            f"The {what} {path} is over the limit of {limit / MB:g} MB. Is it the right file?"
+        )
+
+
+def read_bytes(path: Path, what: str, limit: int) -> bytes:
+    check_size(path, what, limit)
+    try:
         content = path.read_bytes()
     except OSError as error:
         raise InputError(f"Can't read the {what} {path}: {error.strerror}.") from None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pytest_realism.errors import RealismError, SetupError
+from pytest_realism.errors import InputError, RealismError, SetupError
 from pytest_realism.files import digest_file, digest_of
 
 if TYPE_CHECKING:
@@ -32,6 +33,11 @@ _LOCAL = "local-"
 class Model:
     name: str  # a hub name, or the absolute path of a folder
     revision: str  # a hub commit, or the digest of the folder's weights
+
+    def __post_init__(self) -> None:
+        # A reference may come from anyone, and its revisions become parts of paths.
+        if not re.fullmatch(f"[0-9a-f]{{40}}|{_LOCAL}[0-9a-f]{{16}}", self.revision):
+            raise InputError(f"The model {self.name} has no valid revision: {self.revision!r}.")
 
     def __str__(self) -> str:
         return f"{self.name}@{self.revision}"

@@ -1,11 +1,15 @@
 import os
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from hypothesis import settings
 
 from benchmarks.corpus import CORPUS
+from tests.encoders import save_tiny
+from tests.pictures import folder_of
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -50,3 +54,18 @@ def cli(capsys):
         return status, printed.out + printed.err
 
     return run
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory, shared_cache):
+    """A reference fitted through tiny encoders. Its 'dusk' is made-up frames at half the light."""
+    from pytest_realism import fit
+
+    root = tmp_path_factory.mktemp("tiny")
+    encoders = [str(save_tiny(kind, root / kind)) for kind in ("clip", "dinov3")]
+    folder_of(root / "real" / "Day", range(100, 150))
+    folder_of(root / "real" / "dusk", range(200, 250), lambda pixels: pixels // 2)
+    folder_of(root / "synthetic", range(300, 330), lambda pixels: pixels * np.uint8([1, 0, 1]))
+    path = root / "tiny.safetensors"
+    fit(root / "real", path, synthetic=root / "synthetic", encoders=encoders, builtin=False)
+    return SimpleNamespace(root=root, encoders=encoders, path=path)

@@ -13,10 +13,11 @@ from itertools import islice
 from pathlib import Path, PurePosixPath
 
 from pytest_realism.dataset import lists, video
+from pytest_realism.dataset.decode import MOST_BYTES
 from pytest_realism.dataset.frame import Frame
 from pytest_realism.dataset.spec import DatasetSpec
 from pytest_realism.errors import InputError, counted, listed
-from pytest_realism.files import digest_file
+from pytest_realism.files import check_size, digest_file
 
 IMAGES = {".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".webp", ".tif", ".tiff", ".bmp"}
 CLIPS = {".mp4", ".mkv", ".mov", ".m4v", ".webm"}
@@ -113,7 +114,13 @@ def digests(paths: list[Path]) -> Iterator[str]:
     remaining = iter(paths)
     with ThreadPoolExecutor(4) as pool:
         while block := list(islice(remaining, 256)):
-            yield from pool.map(digest_file, block)
+            yield from pool.map(_digest, block)
+
+
+def _digest(path: Path) -> str:
+    if path.suffix.lower() not in CLIPS:
+        check_size(path, "image", MOST_BYTES)
+    return digest_file(path)
 
 
 def _candidates(spec: DatasetSpec) -> dict[str, Path]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from pytest_realism.embedding.encoder import PREPROCESSING
@@ -12,7 +13,7 @@ from pytest_realism.embedding.gaussian import Gaussian
 from pytest_realism.embedding.space import Scorer, Space
 from pytest_realism.errors import InputError
 from pytest_realism.models import Model
-from pytest_realism.parts import Part
+from pytest_realism.parts import Part, checked
 
 CONCATENATED = ""
 
@@ -59,7 +60,7 @@ class EmbeddingModel:
                 f"version uses {PREPROCESSING}. Fit it again with `realism fit`."
             )
         names = list(meta["conditions"])
-        return cls(
+        model = cls(
             [Model(str(entry["name"]), str(entry["revision"])) for entry in meta["encoders"]],
             names,
             {
@@ -68,23 +69,39 @@ class EmbeddingModel:
             },
             float(meta["reliability"]),
         )
+        known = {CONCATENATED, *(encoder.name for encoder in model.encoders)}
+        if not model.encoders or not {CONCATENATED} <= model.spaces.keys() <= known:
+            raise ValueError("its spaces do not match its encoders")
+        return model
 
 
 def _stored_space(
     arrays: dict[str, NDArray[Any]], number: int, names: list[str], ridge: float
 ) -> Space:
-    def gaussian(index: int) -> Gaussian:
-        return Gaussian(
-            arrays[f"{number}/mean/{index}"], arrays[f"{number}/factors/{index}"], ridge
-        )
+    own = {k.partition("/")[2]: v for k, v in sorted(arrays.items()) if k.startswith(f"{number}/")}
+    count, width = len(names), len(own["mean/0"])
+    if not 0 < ridge < 1:
+        raise ValueError(f"its ridge is {ridge}")
 
-    count, probes = len(names), f"{number}/photographic/"
+    def gaussian(index: int) -> Gaussian:
+        mean, factors = own[f"mean/{index}"], own[f"factors/{index}"]
+        return Gaussian(checked(mean, (width,)), checked(factors, (None, width)), ridge)
+
+    probes = {k.partition("/")[2]: v for k, v in own.items() if k.startswith("photographic/")}
     scorer = Scorer(
         names,
         [gaussian(index) for index in range(count)],
         gaussian(count) if count > 1 else None,
-        {key.removeprefix(probes): arrays[key] for key in sorted(arrays) if key.startswith(probes)},
-        arrays.get(f"{number}/conditions"),
+        {name: checked(head, (width + 1,)) for name, head in probes.items()},
+        checked(own["conditions"], (None, width + 1)) if "conditions" in own else None,
     )
-    held_out = arrays[f"{number}/held_out"]
-    return Space(scorer, held_out, arrays["held_out_conditions"], arrays["held_out_scenes"])
+    conditions = checked(arrays["held_out_conditions"], (None,), "i")
+    scenes = checked(arrays["held_out_scenes"], conditions.shape, "i")
+    # Held-out frames must have every score that this scorer gives, and no other.
+    defined = ~np.isnan(scorer.score(np.zeros((1, width)), count - 1)[0])
+    checked(own["held_out"][:, defined], (len(scenes), int(defined.sum())))
+    if set(conditions) != set(range(count)) or not np.isnan(own["held_out"][:, ~defined]).all():
+        raise ValueError("its held-out scores do not match its conditions")
+    if scorer.conditions is not None and count > 1 and len(scorer.conditions) != count:
+        raise ValueError("its probe does not match its conditions")
+    return Space(scorer, own["held_out"], conditions, scenes)

@@ -127,8 +127,8 @@ def summarise(scores: Floats, scenes: Ints, real: Floats) -> dict[str, stats.Est
 
 def _model(subject: Subject) -> EmbeddingModel:
     model = subject.reference.model("embedding", EmbeddingModel.from_part)
-    if model is None:
-        raise InputError(f"{subject.reference.name} holds no embeddings. Fit it again.")
+    if model is None or model.conditions != subject.reference.conditions:
+        raise InputError(f"{subject.reference.name} lacks its embeddings. Fit it again.")
     return model
 
 

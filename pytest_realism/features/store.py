@@ -15,7 +15,7 @@ from pytest_realism.dataset.frame import Frame
 from pytest_realism.dataset.survey import Survey, refuse_unstated_depth
 from pytest_realism.errors import SetupError
 from pytest_realism.features.cluster import run_on_cluster
-from pytest_realism.features.extractor import SURVEY, Extractor, Job
+from pytest_realism.features.extractor import SURVEY, Extractor, Job, Rows
 from pytest_realism.features.local import run_locally
 from pytest_realism.progress import progress_bar
 from pytest_realism.settings import Settings
@@ -67,6 +67,9 @@ class Features:
         refuse_unstated_depth(frames, survey)
         return survey
 
+    def keep(self, rows: Rows) -> None:
+        self._store.set_many((_key(f, e), _encoded(row)) for f, e, row in rows)
+
     def _stored(self, pairs: Sequence[tuple[Frame, Extractor]]) -> list[Floats | None]:
         return [_decoded(text) for text in self._store.get_many(_key(f, e) for f, e in pairs)]
 
@@ -94,7 +97,7 @@ class Features:
         with progress_bar("measuring", len(jobs)) as bar:
             for rows in batches:
                 # Stored batch by batch, so that an interrupted run keeps its finished work.
-                self._store.set_many((_key(f, e), _encoded(row)) for f, e, row in rows)
+                self.keep(rows)
                 self.computed.update(extractor.key for _, extractor, _ in rows)
                 bar.update(len({frame.key for frame, _, _ in rows}))
 

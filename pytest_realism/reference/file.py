@@ -24,7 +24,15 @@ FORMAT = 1
 MOST_BYTES = 500 * MB
 DEFAULT_REFERENCE = "builtin:roads"
 BUILTIN = {DEFAULT_REFERENCE: Path(__file__).parent / "builtin" / "roads.safetensors"}
-_MALFORMED = (KeyError, IndexError, TypeError, ValueError, AttributeError, RecursionError)
+_MALFORMED = (
+    KeyError,
+    IndexError,
+    TypeError,
+    ValueError,
+    AttributeError,
+    RecursionError,
+    OverflowError,
+)
 
 T = TypeVar("T")
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from pytest_realism.arrays import Flags, Floats, Labels, Pixels
 from pytest_realism.dataset.survey import Survey
-from pytest_realism.parts import Part
+from pytest_realism.parts import Part, checked
 
 _MOST_BITS_APART = 10  # of 128
 _MOST_LEVELS_APART = 1.5  # in mean and in spread, so that a weather edit is not a copy
@@ -36,8 +36,8 @@ class Inventory:
     @classmethod
     def from_part(cls, part: Part) -> Inventory:
         dimmest = {name: float(level) for name, level in part.meta["dimmest"].items()}
-        bits = part.arrays["bits"].reshape(-1, 16)
-        return cls(bits, part.arrays["levels"].reshape(len(bits), 2), dimmest)
+        bits = checked(part.arrays["bits"], (None, 16), "u").astype(np.uint8)
+        return cls(bits, checked(part.arrays["levels"], (len(bits), 2)), dimmest)
 
     def holds(self, survey: Survey) -> Flags:
         """Whether each frame is a copy of one in the reference, even resized or saved again."""

@@ -56,11 +56,8 @@ def test_fixture(realism):
 
 
 def test_a_module_marker_starts_at_the_rootdir_from_any_directory(project, monkeypatch):
-    project.makepyfile(
-        **{
-            "sub/test_a": f"import pytest\npytestmark = pytest.mark.realism('good', {GATE})\ndef test_a(): ..."
-        }
-    )
+    source = f"import pytest\npytestmark = pytest.mark.realism('good', {GATE})\ndef test_a(): ..."
+    project.makepyfile(**{"sub/test_a": source})
     monkeypatch.chdir(project.path / "sub")
     project.runpytest_subprocess().assert_outcomes(passed=1)
 

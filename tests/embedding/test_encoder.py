@@ -1,0 +1,88 @@
+import os
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from pytest_realism import RealismError, models
+from pytest_realism.embedding.encoder import DEFAULT_ENCODERS, Encoder, squeeze
+from tests.encoders import save_tiny
+from tests.pictures import folder_of, picture
+
+
+def embed(name, *frames):
+    encoder = Encoder(models.resolve(str(name)), "cpu", "float32")
+    return encoder.finish([encoder.prepare(frame) for frame in frames])
+
+
+@pytest.mark.parametrize("name", DEFAULT_ENCODERS)
+def test_the_real_encoders_give_what_transformers_own_processor_gives(name):
+    import torch
+    import transformers
+
+    frame, folder = picture(1, (1242, 375)), models.locate(models.resolve(name))
+    siglip = "siglip" in name
+    with models.quiet_transformers():
+        kind = "SiglipImageProcessor" if siglip else "BitImageProcessor"
+        processor = getattr(transformers, f"{kind}Pil", None) or getattr(transformers, kind)
+        whole_frame = {"size": {"height": 224, "width": 224}, "do_center_crop": False}
+        inputs = processor.from_pretrained(folder, **whole_frame)(
+            Image.fromarray(frame), return_tensors="pt"
+        )
+        network = (
+            transformers.SiglipVisionModel if siglip else transformers.AutoModel
+        ).from_pretrained(folder)
+    with torch.inference_mode():
+        expected = torch.nn.functional.normalize(network(**inputs).pooler_output).numpy()
+    np.testing.assert_allclose(embed(name, frame), expected, atol=1e-4)
+
+
+def test_a_fine_checkerboard_shrinks_to_grey():
+    board = (np.indices((1080, 1920)).sum(0) % 2 * 255).astype(np.uint8)
+    assert np.abs(squeeze(np.dstack([board] * 3), 224) - 127.5).max() <= 2
+
+
+def test_the_outer_thirds_of_a_wide_frame_count():
+    frame = picture(1, (1242, 375))
+    frame[:, :414] = 0
+    assert squeeze(frame, 224)[:, :70].max() == 0
+
+
+def test_the_papers_architectures_load_from_folders(tiny):
+    assert [embed(name, picture(0)).shape for name in tiny.encoders] == [(1, 24), (1, 32)]
+
+
+def test_changed_weights_are_named(tmp_path):
+    model = models.resolve(str(save_tiny("dinov3", tmp_path)))
+    save_tiny("dinov3", tmp_path, seed=1)
+    with pytest.raises(RealismError, match="have changed"):
+        models.locate(model)
+
+
+def test_a_revision_cannot_be_a_path():
+    with pytest.raises(RealismError, match="no valid revision"):
+        models.Model("org/name", "../../outside")
+
+
+def test_with_no_network_a_model_is_an_error_until_it_is_fetched(cli, tmp_path, empty_cache):
+    data = folder_of(tmp_path / "data", range(1))
+    offline = {**os.environ, "HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "none")}
+
+    def check(**more):
+        command = [sys.executable, "-m", "pytest_realism", "check", data, "--condition", "clear"]
+        return subprocess.run(command, env={**offline, **more}, capture_output=True, text=True)
+
+    refused = check()
+    assert refused.returncode == 2
+    assert "can't be had" in refused.stderr
+    assert "realism models fetch" in refused.stderr
+    assert "Traceback" not in refused.stderr
+
+    wanted = [word for name in DEFAULT_ENCODERS for word in ("--model", name)]
+    assert cli("models", "fetch", "--to", tmp_path / "models", *wanted)[0] == 0
+    copy = (tmp_path / "models").rename(tmp_path / "copy")
+    assert "embedding.photographic is" in check(REALISM_MODELS_DIR=str(copy)).stdout
+    shutil.rmtree(copy)
