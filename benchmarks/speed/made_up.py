@@ -1,0 +1,81 @@
+"""A whole check on made-up feature rows: python -m benchmarks.speed.made_up COUNT FOLDER."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from pytest_realism import load_reference
+from pytest_realism.arrays import Floats
+from pytest_realism.dataset.find import Found
+from pytest_realism.dataset.frame import Frame
+from pytest_realism.dataset.spec import DatasetSpec
+from pytest_realism.evaluation.measurement import Measurement
+from pytest_realism.evaluation.subject import Subject
+from pytest_realism.features.extractor import SURVEY, Extractor
+from pytest_realism.features.store import CHUNK, Features
+from pytest_realism.gate.check import run_gate
+from pytest_realism.gate.result import Result
+from pytest_realism.gate.thresholds import load_thresholds
+from pytest_realism.report.document import to_document, write_json
+from pytest_realism.report.exhibit import Exhibit, pictures_of
+from pytest_realism.report.gallery import Gallery, ImageOptions
+from pytest_realism.report.html import write_report
+from pytest_realism.report.run import Gate, Run
+from pytest_realism.settings import Settings
+
+SCENE = 8  # frames, of which the last repeats the first
+
+
+class MadeUpFeatures(Features):
+    def ensure(self, frames: Sequence[Frame], extractors: Sequence[Extractor]) -> None:
+        pass
+
+    def chunks(self, frames: Sequence[Frame], extractor: Extractor) -> Iterator[Floats]:
+        random = np.random.default_rng(0)
+        for start in range(0, len(frames), CHUNK):
+            count = len(frames[start : start + CHUNK])
+            if extractor == SURVEY:
+                yield _survey_rows(count, random)
+            else:
+                width = 768 if "siglip" in extractor.key else 384
+                yield (random.random((count, width), np.float32) - 0.5) * (12 / width) ** 0.5
+
+
+def _survey_rows(count: int, random: np.random.Generator) -> Floats:
+    places = random.integers(20, 230, (count // SCENE, 1, 384))
+    thumbnails = places + random.integers(-4, 5, (count // SCENE, SCENE, 384))
+    thumbnails[:, -1] = thumbnails[:, 0]
+    measures = np.tile([1280, 720, 220, 50, 0, 255], (count, 1))
+    digests = random.integers(0, 256, (count, 16))
+    return np.hstack([measures, digests, thumbnails.reshape(count, -1)], dtype=np.float32)
+
+
+def main(count: int, folder: Path) -> None:
+    path = Path("made-up.png")
+    frames = [Frame(f"town/{number:07}.png", path, f"{number:064}") for number in range(count)]
+    gate, features = (
+        load_thresholds("builtin:photoreal"),
+        MadeUpFeatures(Settings(cache_dir=folder)),
+    )
+    reference, spec = load_reference("builtin:roads"), DatasetSpec(folder, "clear")
+    result = Result(
+        Measurement(Subject(spec, Found(frames, []), None, reference, gate.options, features)),
+        gate,
+        folder,
+    )
+    run_gate(result, gate)
+    document = to_document(result)
+    write_json(folder / "report.json", document)
+    exhibit = Exhibit(document, pictures_of(result, Gallery(ImageOptions(shown=False))))
+    write_report(
+        folder / "report.html", Run([Gate("made up", document["verdict"], exhibits=[exhibit])])
+    )
+    print(f"{result.frames.scenes.value:,.0f}|{result.frames.duplicated.value:.3f}")
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]), Path(sys.argv[2]))

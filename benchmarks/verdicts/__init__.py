@@ -1,0 +1,1 @@
+"""How often the presets' verdicts are wrong on sources that the fit never saw."""

@@ -1,0 +1,100 @@
+"""`make bench-verdicts` fills the tables of docs/accuracy.md. Name parts to run only those."""
+
+from __future__ import annotations
+
+import functools
+import sys
+
+from benchmarks.builtin import training_examples
+from benchmarks.corpus import read_corpus
+from benchmarks.markdown import DOCS, publish, table
+from benchmarks.verdicts import distances, formats, tables, trials
+from benchmarks.verdicts.cases import all_cases
+from benchmarks.verdicts.folds import Fold, vectors_of, without
+from benchmarks.verdicts.ranking import ranking_table
+from benchmarks.verdicts.same_camera import same_camera_table
+from benchmarks.verdicts.trials import PRESET
+from pytest_realism.gate.thresholds import load_thresholds
+
+PAGE = "accuracy.md"
+JURY_FRAMES = 5  # The judge takes about a second a frame.
+CORPUS = read_corpus()
+TRAINING = training_examples(CORPUS)
+CASES = all_cases(CORPUS, TRAINING)
+UNMIXED = [case for case in CASES if case.mixed_in is None and not case.repeated]
+
+
+@functools.cache
+def fold_without(unseen: frozenset[str]) -> Fold:
+    return Fold(without(TRAINING, unseen, CORPUS.subset(CORPUS.conditions == "original")))
+
+
+def photoreal() -> None:
+    distances.check_against_torchmetrics(*(vectors_of(case.pool) for case in CASES[:2]))
+    done = [t for case in CASES for t in trials.run_case(case, fold_without(case.unseen))]
+    ablations = list(done[0].verdicts)
+    trials.set_limits(done)
+    publish(PAGE, "headline", tables.headline(done))
+    publish(PAGE, "sources", tables.each_source(done))
+    publish(PAGE, "generative", tables.generative(done))
+    publish(PAGE, "methods", tables.methods(done, [PRESET, *done[0].distances]))
+    publish(PAGE, "ablation", tables.methods(done, ablations))
+    shipped = next(
+        x.min for x in load_thresholds(PRESET).limits if x.metric.endswith("photographic")
+    )
+    fitted = [fold_without(case.unseen).reference.provenance["limit"] for case in CASES]
+    on_all = Fold(TRAINING).reference.provenance["limit"]
+    publish(
+        PAGE,
+        "limit",
+        f"Across the refits that limit ran from {min(fitted)} to {max(fitted)}. "
+        f"On all sources it is {on_all}, and the presets hold {shipped}.",
+    )
+    tables.plot(done, shipped, DOCS / "photographic.png")
+
+
+def same_camera() -> None:
+    publish(
+        PAGE,
+        "same-camera",
+        same_camera_table(TRAINING, CASES, fold_without(frozenset({"bdd100k"}))),
+    )
+
+
+def ranking() -> None:
+    publish(PAGE, "ranking", ranking_table(CORPUS, fold_without))
+
+
+def saving() -> None:
+    changes: dict[str, list[str]] = {}
+    for case in map(formats.small_case, UNMIXED):
+        fold = fold_without(case.unseen)
+        before = trials.preset_verdict(case.pool, case.condition, fold)
+        for name, frames in formats.saved_again(case.pool).items():
+            changed = trials.preset_verdict(frames, case.condition, fold) != before
+            changes.setdefault(name, []).append(f"{case.source} {case.condition}" * changed)
+    changes["All"] = [change for each in changes.values() for change in each]
+    rows = [
+        (
+            name,
+            len(each),
+            f"{sum(map(bool, each)) / len(each):.1%}",
+            ", ".join(filter(None, each)) * (name != "All"),
+        )
+        for name, each in changes.items()
+    ]
+    publish(PAGE, "formats", table(("Saved as", "Sets", "Verdicts changed", "Which"), rows))
+
+
+def jury() -> None:
+    done = [
+        trials.run_jury(case, case.draws(JURY_FRAMES, count=1)[0], fold_without(case.unseen))
+        for case in UNMIXED
+    ]
+    trials.set_limits(done)
+    publish(PAGE, "jury", tables.methods(done, list(done[0].verdicts)))
+
+
+PARTS = {part.__name__: part for part in (photoreal, same_camera, ranking, saving, jury)}
+for name in sys.argv[1:] or PARTS:
+    PARTS[name]()

@@ -1,0 +1,132 @@
+"""The sets whose right verdict is known, and how sets of frames are drawn from them."""
+
+from __future__ import annotations
+
+import zlib
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from benchmarks import filters
+from benchmarks.derived import derive, joined
+from pytest_realism.dataset.examples import Examples
+
+SET_SIZE = 40
+DRAWS = 20
+ADVERSE = ("fog", "rain", "snow", "night")
+REAL, SIMULATOR, GENERATIVE = "real", "simulator", "generative"
+# Asked for rain, it looks dry, so no verdict on it is the right one.
+UNCOUNTED = "rain-3"
+
+
+@dataclass(frozen=True)
+class Case:
+    family: str  # REAL, SIMULATOR, GENERATIVE, or the name of another way to be wrong
+    source: str
+    condition: str  # as claimed
+    pool: Examples
+    unseen: frozenset[str]  # what the fit must go without: sources, or half of the fog
+    mixed_in: Examples | None = None  # a quarter of each draw comes from here
+    repeated: bool = False
+
+    @property
+    def must_pass(self) -> bool:
+        return self.family in (REAL, GENERATIVE)
+
+    def draws(self, size: int = SET_SIZE, count: int = DRAWS) -> list[Examples]:
+        """A pool that fits in one set has one draw."""
+        random = np.random.default_rng(zlib.crc32(f"{self.source}/{self.condition}".encode()))
+        if self.repeated:
+            chosen = random.integers(len(self.pool), size=count)
+            return [self.pool.subset(np.full(size, index)) for index in chosen]
+        if self.mixed_in is not None:
+            parts = ((self.pool, size - size // 4), (self.mixed_in, size // 4))
+            return [joined(*(by_scene(*part, random) for part in parts)) for _ in range(count)]
+        return [
+            by_scene(self.pool, size, random) for _ in range(count if len(self.pool) > size else 1)
+        ]
+
+
+def by_scene(pool: Examples, size: int, random: np.random.Generator) -> Examples:
+    """Whole scenes in random order, until the set is full."""
+    names, scene = np.unique(pool.scenes, return_inverse=True)
+    order = np.lexsort((random.random(len(pool)), random.permutation(len(names))[scene]))
+    return pool.subset(order[:size])
+
+
+def fog_half(examples: Examples, half: int) -> np.ndarray:
+    """DAWN is the only real fog, so fog is held out by scene."""
+    halves = np.array([zlib.crc32(scene.encode()) % 2 for scene in examples.scenes])
+    return examples.real & (examples.conditions == "fog") & (halves == half)
+
+
+def all_cases(corpus: Examples, training: Examples) -> list[Case]:
+    cases = _plain_cases(training.subset(training.sources != "painted"))
+    clear = [case for case in cases if case.family == REAL and case.condition == "clear"]
+    cases += [
+        replace(c, family="false condition", condition=name) for c in clear for name in ADVERSE
+    ]
+    dashcam = next(case for case in clear if case.source == "bdd100k")
+    cases += spoiled_cases(dashcam)
+    cases += [
+        replace(
+            dashcam,
+            family="a quarter renders",
+            source=c.source,
+            mixed_in=c.pool,
+            unseen=dashcam.unseen | c.unseen,
+        )
+        for c in cases
+        if c.family == SIMULATOR and c.condition == "clear"
+    ]
+    return cases + _generative_cases(corpus)
+
+
+def spoiled_cases(clear: Case) -> list[Case]:
+    originals = clear.draws(size=24, count=1)[0]
+    black = derive(originals, "near-black", lambda pixels, _: pixels // 16)
+    blue = derive(
+        originals,
+        "blue-tint",
+        lambda p, random: np.clip(filters.tint(p, random), 0, 255).astype(np.uint8),
+    )
+    return [
+        replace(clear, family="near-black night", condition="night", pool=black),
+        replace(clear, family="blue tint", condition="rain", pool=blue),
+        replace(clear, family="one frame repeated", repeated=True),
+    ]
+
+
+def _plain_cases(examples: Examples) -> list[Case]:
+    families = {"real": REAL, "rendered": SIMULATOR, "filtered": "rule-based weather"}
+    cases = []
+    for source, condition in sorted(
+        set(zip(examples.sources.tolist(), examples.conditions.tolist(), strict=True))
+    ):
+        pool = examples.subset((examples.sources == source) & (examples.conditions == condition))
+        family = "text-to-image" if source == "sd-text2img" else families[pool.kinds[0]]
+        if source != "dawn":
+            cases.append(Case(family, source, condition, pool, frozenset({source})))
+            continue
+        for half in (0, 1) if condition == "fog" else (0,):
+            part = pool.subset(fog_half(pool, half)) if condition == "fog" else pool
+            cases.append(Case(family, source, condition, part, frozenset({source, f"fog-{half}"})))
+    return cases
+
+
+def _generative_cases(corpus: Examples) -> list[Case]:
+    folders = np.array([frame.name.split("/")[1] for frame in corpus.frames])
+    made = (corpus.kinds == "edited") | (corpus.sources == "vista")
+    made &= ~np.isin(corpus.conditions, ("original", UNCOUNTED))
+    return [
+        Case(
+            GENERATIVE,
+            folder,
+            name,
+            corpus.subset((folders == folder) & (corpus.conditions == name)),
+            frozenset(),
+        )
+        for folder, name in sorted(
+            set(zip(folders[made].tolist(), corpus.conditions[made].tolist(), strict=True))
+        )
+    ]

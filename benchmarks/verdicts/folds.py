@@ -1,0 +1,118 @@
+"""The built-in reference and its limits, fitted again without some sources."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+import pytest_realism
+from benchmarks.priors import CAPTIONS, text_priors
+from benchmarks.rule_based import WORK
+from benchmarks.verdicts.cases import fog_half
+from pytest_realism import models
+from pytest_realism.arrays import Floats
+from pytest_realism.dataset.examples import Examples
+from pytest_realism.dataset.find import Found
+from pytest_realism.dataset.spec import DatasetSpec
+from pytest_realism.embedding.encoder import DEFAULT_ENCODERS, Encoder
+from pytest_realism.embedding.fit import Carried, Fitted, Priors, fit_space
+from pytest_realism.embedding.model import CONCATENATED, EmbeddingModel
+from pytest_realism.embedding.probe import FILTERED
+from pytest_realism.evaluation.measurement import Measurement
+from pytest_realism.evaluation.subject import Options, Subject
+from pytest_realism.features.store import Features
+from pytest_realism.files import digest_of
+from pytest_realism.gate.thresholds import Thresholds, load_thresholds
+from pytest_realism.reference.file import Reference, load_reference
+from pytest_realism.reference.inventory import Inventory
+from pytest_realism.reference.texture import DEFAULT_FORM, fit_texture_part
+from pytest_realism.settings import Settings
+
+FEATURES = Features(Settings())
+ENCODERS = [Encoder(models.resolve(name)) for name in DEFAULT_ENCODERS]
+# Generative edits lie between filters and photographs, and should mostly pass. So the limit on
+# embedding.photographic sits this far from the best must-fail set towards the worst real one.
+INTO_THE_GAP = 0.25
+
+
+@dataclass(frozen=True)
+class Fold:
+    examples: Examples
+
+    @cached_property
+    def reference(self) -> Reference:
+        path = WORK / "folds" / f"{self._digest()}.safetensors"
+        if not path.exists():
+            reference, fitted = fit_concatenated(self.examples, Carried(), text_priors())
+            unfiltered = self.examples.subset(self.examples.kinds != FILTERED)
+            reference.parts["texture"], _ = fit_texture_part(
+                unfiltered, FEATURES, DEFAULT_FORM, None
+            )
+            reference.provenance["limit"] = photographic_limit(self.examples, fitted.photographic)
+            reference.save(path)
+        return load_reference(path)
+
+    def preset(self, name: str) -> Thresholds:
+        shipped, fitted = load_thresholds(name), self.reference.provenance["limit"]
+        limits = [
+            replace(limit, min=fitted) if limit.metric == "embedding.photographic" else limit
+            for limit in shipped.limits
+        ]
+        return replace(shipped, limits=limits)
+
+    def _digest(self) -> str:
+        package = Path(pytest_realism.__file__).parent
+        code = [Path(__file__), *package.glob("embedding/*.py"), *package.glob("texture/*.py")]
+        made_from = [frame.key for frame in self.examples.frames], CAPTIONS
+        return digest_of(repr(made_from) + "".join(path.read_text() for path in sorted(code)))[:16]
+
+
+def without(training: Examples, unseen: frozenset[str], originals: Examples) -> Examples:
+    """Leave out those sources, all that shares a scene with them, and the edits' originals."""
+    gone = np.isin(training.sources, list(unseen))
+    for half in (0, 1):
+        if f"fog-{half}" in unseen:
+            gone &= ~fog_half(training, 1 - half)
+    copies = Inventory.fit(FEATURES.survey(originals.frames), originals.conditions)
+    rides = {f"bdd100k/{frame.path.stem.split('-')[0]}" for frame in originals.frames}
+    if not unseen:  # The fold of the generative edits.
+        gone |= copies.holds(FEATURES.survey(training.frames)) | np.isin(
+            training.scenes, list(rides)
+        )
+    return training.subset(~np.isin(training.scenes, training.scenes[gone]))
+
+
+def fit_concatenated(
+    examples: Examples, carried: Carried, priors: Priors
+) -> tuple[Reference, Fitted]:
+    """As `realism fit` does it, without each encoder's own space, which no preset reads."""
+    vectors = {encoder.model: FEATURES.rows(examples.frames, encoder) for encoder in ENCODERS}
+    fitted, real = fit_space(vectors, examples, carried, priors), examples.subset(examples.real)
+    names = fitted.space.scorer.names
+    model = EmbeddingModel(list(vectors), names, {CONCATENATED: fitted.space}, fitted.reliability)
+    inventory = Inventory.fit(FEATURES.survey(real.frames), real.conditions)
+    parts = {"embedding": model.to_part(), "inventory": inventory.to_part()}
+    return Reference("fold", names, parts, {}), fitted
+
+
+def photographic_limit(examples: Examples, unseen: Floats) -> float:
+    sets = np.char.add(examples.sources, examples.conditions)
+    # Our own filters include some too faint to see, so they set no limit.
+    must_fail = ~examples.real & (examples.sources != "painted")
+    worst_real = min(unseen[sets == name].mean() for name in set(sets[examples.real]))
+    best_fake = max(unseen[sets == name].mean() for name in set(sets[must_fail]))
+    return round(float(best_fake + INTO_THE_GAP * (worst_real - best_fake)), 2)
+
+
+def measurement_of(frames: Examples, condition: str, reference: Reference) -> Measurement:
+    """With scenes found from content and no originals, as `realism check` has it."""
+    named = [replace(frame, name=str(number)) for number, frame in enumerate(frames.frames)]
+    spec = DatasetSpec(Path(), condition)
+    return Measurement(Subject(spec, Found(named, []), None, reference, Options(), FEATURES))
+
+
+def vectors_of(examples: Examples) -> Floats:
+    return np.hstack([FEATURES.rows(examples.frames, e) for e in ENCODERS], dtype=np.float64)

@@ -1,0 +1,90 @@
+"""The benchmark's tables and its plot."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from benchmarks.markdown import table
+from benchmarks.verdicts.cases import GENERATIVE, REAL, SIMULATOR
+from benchmarks.verdicts.trials import PRESET, Trial, by_source
+from pytest_realism.stats import wilson
+
+GROUPS: dict[str, Callable[[str], bool]] = {
+    "Real sources": lambda family: family == REAL,
+    "Simulators": lambda family: family == SIMULATOR,
+    "Other must-fail sets": lambda family: family not in (REAL, SIMULATOR, GENERATIVE),
+}
+
+
+def headline(trials: list[Trial]) -> str:
+    groups = {**GROUPS, "Real sources and simulators": lambda family: family in (REAL, SIMULATOR)}
+    rows = []
+    for name, holds in groups.items():
+        shares = _shares(trials, holds, PRESET)
+        low, high = wilson(1 - np.mean(shares), len(shares))
+        rows.append((name, len(shares), f"{1 - np.mean(shares):.1%}", f"{low:.0%} to {high:.0%}"))
+    return table(("Sets", "Sources", "Wrong verdicts", "95% interval, over sources"), rows)
+
+
+def each_source(trials: list[Trial]) -> str:
+    rows = []
+    for (family, source), share in by_source(trials).items():
+        own = [t for t in trials if (t.case.family, t.case.source) == (family, source)]
+        wrong = sorted({trial.case.condition for trial in own if not trial.right()})
+        if family != GENERATIVE:
+            rows.append((family, source, len(own), f"{share:.0%}", ", ".join(wrong)))
+    return table(("Sets", "Source", "Draws", "Right", "Wrong as"), rows)
+
+
+def generative(trials: list[Trial]) -> str:
+    own = [trial for trial in trials if trial.case.family == GENERATIVE]
+    rows = [
+        (
+            t.case.source,
+            t.case.condition,
+            len(t.case.pool),
+            f"{t.photographic:.2f}",
+            t.verdicts[PRESET],
+        )
+        for t in own
+    ]
+    total = ("all", "", "", "", f"{sum(trial.right() for trial in own)} of {len(own)} pass")
+    return table(("Source", "Condition", "Frames", "`photographic`", "Verdict"), [*rows, total])
+
+
+def methods(trials: list[Trial], names: list[str]) -> str:
+    rows = []
+    for name in names:
+        wrong = [1 - np.mean(_shares(trials, holds, name)) for holds in GROUPS.values()]
+        passing = np.mean([t.right(name) for t in trials if t.case.family == GENERATIVE])
+        rows.append((name, *(f"{share:.1%}" for share in wrong), f"{passing:.0%}"))
+    return table(("Method", *(f"{name}: wrong" for name in GROUPS), "Generative: pass"), rows)
+
+
+def plot(trials: list[Trial], limit: float, path: Path) -> None:
+    marks = {
+        REAL: "o",
+        GENERATIVE: "D",
+        "rule-based weather": "^",
+        "text-to-image": "v",
+        SIMULATOR: "x",
+    }
+    figure = Figure(figsize=(7, 2.6), layout="constrained")
+    axes = figure.subplots()
+    for row, (family, mark) in enumerate(marks.items()):
+        values = [trial.photographic for trial in trials if trial.case.family == family]
+        offsets = np.random.default_rng(0).uniform(-0.25, 0.25, len(values))
+        axes.scatter(values, row + offsets, s=14, marker=mark, alpha=0.6)
+    axes.axvline(limit, color="black", linestyle="--", linewidth=1, label="the preset's limit")
+    axes.set(yticks=range(len(marks)), yticklabels=list(marks), xlim=(-0.02, 1.02))
+    axes.set_xlabel("embedding.photographic of each draw, by a fit without its source")
+    axes.legend(loc="upper right", frameon=False)
+    figure.savefig(path, dpi=120)
+
+
+def _shares(trials: list[Trial], holds: Callable[[str], bool], method: str) -> list[float]:
+    return [share for (family, _), share in by_source(trials, method).items() if holds(family)]
