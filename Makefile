@@ -43,7 +43,7 @@ docs: $(READY)
 	$(BIN)/python -m docs.generate
 
 fuzz: $(READY)
-	REALISM_MUTATIONS=2000 $(BIN)/pytest tests/test_mutations.py
+	REALISM_MUTATIONS=2500 $(BIN)/pytest -k mutated
 
 reference: $(READY) .venv-imgaug
 	$(BIN)/python -m benchmarks.builtin
