@@ -13,6 +13,7 @@ from PIL import Image
 from benchmarks import pairs_data
 from benchmarks import pairs_weather as weather
 from benchmarks.corpus import CORPUS, read_corpus
+from benchmarks.markdown import publish, table
 from benchmarks.pairs_labels import boxes_of
 from pytest_realism.pairs.extractor import FATES, OUTCOME, Outcome, findings
 from pytest_realism.pairs.objects import Fate
@@ -20,6 +21,7 @@ from pytest_realism.pairs.objects import Fate
 MOST_PAIRS = 40  # of each set
 CAR = (0.14, 0.18)  # of the frame: 180 by 130 pixels at 720p
 LEAST_HEIGHT = 40
+KEPT = (Outcome.PRESERVED, Outcome.UNCHANGED)
 FILLS = ("other frame", "same frame", "flat", "inpainted")
 
 
@@ -58,11 +60,13 @@ def sets(rng):
     """For each set: its name, and the path of an original with the pixels of its edit."""
     corpus = read_corpus()
     on_disk = {
-        "AutoWeather4D": pairs_data.edited("autoweather4d"),
+        "Foggy-CycleGAN's fog": pairs_data.cyclegan_uncropped(),
         "InstructPix2Pix, 4 scenes": pairs_data.instruct_pix2pix(fitted=False),
+        "The example renderer's weather": pairs_data.rendered(seed=0, streets=8),
         "imgaug": pairs_data.filtered(corpus, "imgaug", 1),
         "albumentations": pairs_data.filtered(corpus, "albumentations", 1),
         "InstructPix2Pix, 4 scenes (fitted on)": pairs_data.instruct_pix2pix(fitted=True),
+        "AutoWeather4D (fitted on)": pairs_data.edited("autoweather4d"),
         "Cosmos Transfer 2.5 (fitted on)": pairs_data.edited("cosmos-transfer25"),
     }
     for name, pairs in on_disk.items():
@@ -105,13 +109,13 @@ def scene_outcomes(pairs, stranger, rng):
 
 
 def object_fates(pairs, stranger, rng):
-    """Tall enough objects as they are, and up to three in each frame erased in turn."""
+    """Tall enough objects as they are, and up to two in each frame erased in turn."""
     intact, erased = [], []
     for path, edit in pairs:
         original = read(path)
         boxes = tuple(b for _, b in boxes_of(path) if (b[3] - b[1]) * len(original) >= LEAST_HEIGHT)
         intact += findings(original, edit, boxes)[FATES].tolist()
-        for index in rng.permutation(len(boxes))[:3]:
+        for index in rng.permutation(len(boxes))[:2]:
             fill = FILLS[len(erased) % len(FILLS)]
             without = replaced(edit, boxes[index], fill, stranger, rng)
             erased += findings(original, without, (boxes[index],))[FATES].tolist()
@@ -122,46 +126,48 @@ def share(outcomes, *wanted):
     return f"{np.isin(outcomes, wanted).mean():.2f}"
 
 
-def table(header, rows):
-    for cells in (header, ["---"] * len(header), *rows):
-        print(f"| {' | '.join(map(str, cells))} |")
-    print()
-
-
 def main():
     rng = np.random.default_rng(0)
     stranger = read(sorted((CORPUS / "real" / "waymo" / "clear").iterdir())[0])
-    kept = (Outcome.PRESERVED, Outcome.UNCHANGED)
     scene_rows, object_rows, unseen, originals = [], [], {}, set()
     for name, pairs in sets(rng):
         outcomes = scene_outcomes(pairs, stranger, rng)
-        scene_rows.append([name, len(pairs), *(share(o, *kept) for o in outcomes.values())])
+        scene_rows.append([name, len(pairs), *(share(o, *KEPT) for o in outcomes.values())])
+        print(*scene_rows[-1], flush=True)
         for form, found in outcomes.items() if "fitted" not in name else ():
             unseen.setdefault(form, []).extend(found)
-        originals |= {path for path, _ in pairs[:8]}
-        if "fog" not in name:
+        originals |= {path for path, _ in pairs[:5]}
+        if "fog" not in name and "renderer" not in name:
             intact, erased = object_fates(pairs, stranger, rng)
             fates = (intact[fate] for fate in (Fate.KEPT, Fate.HIDDEN, Fate.LOST))
             object_rows.append([name, *fates, f"{erased[Fate.LOST]} of {erased.total()}"])
-    pooled = [share(found, *kept) for found in unseen.values()]
+    pooled = [share(found, *KEPT) for found in unseen.values()]
     scene_rows.append(["**All not fitted on**", len(unseen["As made"]), *pooled])
-    table(["`pairs.preserved`", "Pairs", *unseen], scene_rows)
-    table(["Objects", "Intact: kept", "hidden", "lost", "Erased: found"], object_rows)
+    publish("pairs.md", "scenes", table(["Edits", "Pairs", *unseen], scene_rows))
+    header = ["Edits", "Intact: kept", "Intact: hidden", "Intact: called lost", "Erased: found"]
+    publish("pairs.md", "objects", table(header, object_rows))
+    publish("pairs.md", "others", table(["Check", "Result"], other_rows(originals, unseen)))
 
+
+def other_rows(originals, unseen):
     crops = [findings(*map(read, pair))[OUTCOME] for pair in pairs_data.edited("fogmet-cyclegan")]
     copies = [
         findings(pixels, resaved(pixels, *how))[OUTCOME]
         for pixels in map(read, sorted(originals))
         for how in ((95, 1), (50, 1), (75, 0.5), (85, 1.5))
     ]
-    print(f"FogMET's {len(crops)} crops: preserved {share(crops, *kept)}")
-    print(f"{len(copies)} resaved copies: unchanged {share(copies, Outcome.UNCHANGED)}")
-    print(f"Edits: unchanged {share(unseen['As made'], Outcome.UNCHANGED)}")
     pair = [read(path) for path in pairs_data.edited("autoweather4d")[0]]
     started = time.process_time()
     for _ in range(20):
         findings(*pair)
-    print(f"{(time.process_time() - started) / 20 * 1000:.0f} ms of one core for a 1280x704 pair")
+    each = (time.process_time() - started) / 20
+    edits = unseen["As made"]
+    return [
+        [f"`preserved`, FogMET's {len(crops)} centre crops", share(crops, *KEPT)],
+        [f"`unchanged`, {len(copies)} resized or resaved copies", share(copies, Outcome.UNCHANGED)],
+        [f"`unchanged`, {len(edits)} edits", share(edits, Outcome.UNCHANGED)],
+        ["A 1280x704 pair, after decoding", f"{1000 * each:.0f} ms of one core"],
+    ]
 
 
 if __name__ == "__main__":

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from pathlib import Path
+
+from PIL import Image
 
 from benchmarks import rule_based
 from benchmarks.corpus import CORPUS
+from examples.simulator.renderer import render
 from pytest_realism.dataset.examples import Examples
 
 Pair = tuple[Path, Path]  # an original and its edit
@@ -32,3 +36,26 @@ def instruct_pix2pix(*, fitted: bool) -> list[Pair]:
     pairs = edited("gagansr-ip2p") + edited("gagansr-ip2p-fullres")
     scenes = sorted({original.stem for original, _ in pairs})[::2]
     return [pair for pair in pairs if (pair[0].stem in scenes) == fitted]
+
+
+def cyclegan_uncropped() -> list[Pair]:
+    """FogMET's edits, against the centre crops that they were made from."""
+    folder = rule_based.WORK / "originals" / "fogmet-crops"
+    folder.mkdir(parents=True, exist_ok=True)
+    pairs = edited("fogmet-cyclegan")
+    for original, _ in pairs:
+        with Image.open(original) as image:
+            image.crop((80, 0, 560, 480)).save(folder / original.name)
+    return [(folder / original.name, edit) for original, edit in pairs]
+
+
+@functools.cache
+def rendered(seed: int, streets: int) -> list[Pair]:
+    """The example renderer's weather, which has true depth, and lights windows at night."""
+    clear, *others = (
+        render(
+            rule_based.WORK / "pairs" / f"{seed}-{name}", frames=streets, seed=seed, condition=name
+        )
+        for name in ("clear", "night", "fog", "rain", "snow")
+    )
+    return [pair for frames in others for pair in zip(clear, frames, strict=True)]

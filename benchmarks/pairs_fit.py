@@ -1,4 +1,7 @@
-"""Fit the network behind `pairs.*`: python -m benchmarks.pairs_fit."""
+"""Fit the network behind `pairs.*`: python -m benchmarks.pairs_fit.
+
+Examples and the first round are kept in build/bench/pairs. Delete it after changing the cues.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from PIL import Image
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 from torch import nn
 from torch.nn import functional
 
@@ -23,7 +26,7 @@ from pytest_realism.pairs.objects import CROP_SIZE, window_around
 from pytest_realism.pairs.pictures import FRAME_SIZE, WHOLE, cut, pooled
 
 WIDTH = 16
-BATCH = 16
+FIRST_ROUND = rule_based.WORK / "pairs" / "first.safetensors"
 INVISIBLE = 4.0  # Damage that moves grey levels less than this is neither rewarded nor punished.
 IGNORED = -1.0
 SOMEWHERE = -2.0  # in every cell of a frame that differs in some unknown place
@@ -61,6 +64,7 @@ class Maker:
         self.plain = [frame.path for frame in corpus.subset(chosen).frames]
         self.boxed = [frame.path for frame in rule_based.clear_originals(corpus, 0).frames]
         self.clip = pairs_data.edited("cosmos-transfer25")
+        self.second_clip = pairs_data.edited("autoweather4d")
         self.editors = [
             pairs_data.filtered(corpus, "albumentations", 0),
             pairs_data.instruct_pix2pix(fitted=True),
@@ -82,13 +86,40 @@ class Maker:
         start = rng.uniform(0, 1 - size)
         window = (*start, *(start + size))
         original, edit = self.pair(self.plain)
-        if rng.random() < 0.03:  # The wrong moment of the right clip.
-            original, edit = self.any(self.clip)
-            original = self.any([other for other, _ in self.clip if other != original])
-            planes, _ = self.example(original, edit, FRAME_SIZE, WHOLE, [], None)
-            return planes, np.full(planes.shape[1:], SOMEWHERE, np.float32)
+        if rng.random() < 0.03:
+            return self.mismatch(self.clip)
         regions = [self.region() for _ in range(rng.choice([0, 1, 2], p=(0.4, 0.45, 0.15)))]
         return self.example(original, edit, FRAME_SIZE, window, regions, None)
+
+    def redrawn(self):
+        """Mostly whole frames by the editors that redraw them, which are the hardest to judge."""
+        rng, draw = self.rng, self.rng.random()
+        if draw < 0.08:
+            return self.mismatch(self.any([self.clip, self.second_clip, self.editors[0]]))
+        size = rng.uniform(0.7, 1, 2) if rng.random() < 0.6 else np.ones(2)
+        start = rng.uniform(0, 1 - size)
+        editor = self.any([self.second_clip] * 4 + [self.clip] * 3 + [self.editors[1]])
+        original, edit = self.any(editor) if draw < 0.75 else (self.any(self.plain), None)
+        regions = [self.region() for _ in range(rng.choice([0, 1, 2], p=(0.35, 0.5, 0.15)))]
+        window = (*start, *(start + size))
+        return self.example(original, edit, FRAME_SIZE, window, regions, None, restyle=not edit)
+
+    def rendered(self):
+        pairs = pairs_data.rendered(seed=500, streets=30)
+        pairs = pairs + 2 * pairs[:30]  # Night is the hardest.
+        if self.rng.random() < 0.05:
+            return self.mismatch(pairs)
+        size = self.rng.uniform(0.5, 1, 2)
+        start = self.rng.uniform(0, 1 - size)
+        regions = [self.region() for _ in range(self.rng.integers(2))]
+        return self.example(*self.any(pairs), FRAME_SIZE, (*start, *(start + size)), regions, None)
+
+    def mismatch(self, pairs):
+        """An edit of another frame, which in a clip is another moment of the same scene."""
+        original, edit = self.any(pairs)
+        original = self.any([other for other, _ in pairs if other != original])
+        planes, cells = self.example(original, edit, FRAME_SIZE, WHOLE, [], None)
+        return planes, np.full_like(cells, SOMEWHERE)
 
     def region(self):
         width = np.exp(self.rng.uniform(np.log(0.07), np.log(0.36)))
@@ -113,16 +144,18 @@ class Maker:
         regions = self.any([[erased]] * 4 + [[]] * 4 + [[beside]])
         return self.example(original, edit, CROP_SIZE, window, regions, labelled)
 
-    def example(self, original, edit, size, window, regions, labelled):
+    def example(self, original, edit, size, window, regions, labelled, restyle=False):
         rng = self.rng
         before = _picture(original, size, window)
         whole = after = _picture(edit, size, window) if edit else before
+        if restyle:
+            whole = after = weather.restyled(rng, before)
         other = _picture(self.any(self.plain), size, window)
         if rng.random() < 0.3:
             other = np.clip(weather.weathered(rng, other), 0, 255)
         seed, weather_first = rng.integers(2**32), edit or rng.random() < 0.5
         if weather_first and not edit:
-            whole = after = weather.weathered(rng, before)
+            whole = after = weather.weathered(rng, after)
         places = [place for region in regions if (place := _slices(region, size))]
         for place in places:
             fill = self.any([*weather.FILLS, "other frame", "smooth"])
@@ -169,7 +202,7 @@ def _slices(region, size):
 
 
 def examples(kind, count):
-    """Made in parts that are kept under build/, so that a longer fit reuses a shorter one's."""
+    """Made in parts, so that an interrupted fit keeps them."""
     parts = []
     for seed in range(count // 1000):
         stored = rule_based.WORK / "pairs" / f"{kind}-{seed}.npz"
@@ -202,38 +235,47 @@ def loss_of(odds, cells, labelled):
     return loss + 0.2 * wrong
 
 
-def fit(sets, steps):
+def fit(model, sets, steps, rate):
+    """Each step draws a batch of the stated size from each set."""
     torch.manual_seed(0)
-    model = Network(sets[0][0].shape[1]).to(memory_format=torch.channels_last)
+    model.to(memory_format=torch.channels_last)
     optimiser = torch.optim.AdamW(model.parameters(), weight_decay=0.02, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 8e-3, steps, pct_start=0.1)
-    running = 0.0
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, rate, steps, pct_start=0.1)
     for step in range(steps):
         optimiser.zero_grad()
-        for planes, cells in sets:
-            drawn, mirror = torch.randint(len(planes), (BATCH,)), [-1] * (step % 2)
+        for (planes, cells), size in sets:
+            drawn, mirror = torch.randint(len(planes), (size,)), [-1] * (step % 2)
             batch = planes[drawn].flip(mirror).to(torch.float32, memory_format=torch.channels_last)
-            loss = loss_of(model(batch), cells[drawn].flip(mirror), batch[:, 0])
-            loss.backward()
-            running += loss.item()
+            loss_of(model(batch), cells[drawn].flip(mirror), batch[:, 0]).backward()
         nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         optimiser.step()
         schedule.step()
-        if step % 500 == 499:
-            print(f"step {step + 1}: loss {running / 500:.3f}", flush=True)
-            running = 0.0
-    return model
+        if step % 500 == 0:
+            print(f"step {step} of {steps}", flush=True)
+
+
+def save(model, path):
+    weights = {name: weight.contiguous() for name, weight in model.state_dict().items()}
+    save_file(weights, path, {"format": "1", "made_by": "benchmarks.pairs_fit"})
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--examples", type=int, default=5000, help="of frames, and of crops")
-    parser.add_argument("--steps", type=int, default=5000)
+    parser.add_argument(
+        "--first-round", action="store_true", help="without AutoWeather4D or renders"
+    )
     args = parser.parse_args()
-    model = fit([examples(kind, args.examples) for kind in ("frame", "crop")], args.steps)
-    weights = {name: weight.contiguous() for name, weight in model.state_dict().items()}
-    made_by = f"benchmarks.pairs_fit --examples {args.examples} --steps {args.steps}"
-    save_file(weights, network.WEIGHTS, {"format": "1", "made_by": made_by})
+    frames, crops = examples("frame", 5000), examples("crop", 5000)
+    torch.manual_seed(0)
+    model = Network(frames[0].shape[1])
+    if not FIRST_ROUND.exists():
+        fit(model, [(frames, 16), (crops, 16)], 5000, 8e-3)
+        save(model, FIRST_ROUND)
+    model.load_state_dict(load_file(FIRST_ROUND))
+    if not args.first_round:
+        harder = [(examples("redrawn", 2000), 10), (examples("rendered", 1000), 5)]
+        fit(model, [*harder, (frames, 8), (crops, 10)], 2000, 3e-3)
+    save(model, network.WEIGHTS)
 
 
 if __name__ == "__main__":

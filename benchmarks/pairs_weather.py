@@ -130,6 +130,16 @@ def redrawn(rng, picture):
     return (base + (1 - novelty) * detail + novelty * invented) * light
 
 
+def restyled(rng, picture):
+    """Foliage or a wall is lit anew and loses its texture, and keeps its outline."""
+    for _ in range(rng.integers(1, 4)):
+        part = blurred(_like(rng, picture, (0.1, 0.9)), 0.8)[..., None]
+        weight = blurred(part, 4)[..., None] + 0.01
+        plain = blurred(picture * part, 4) / weight * _tint(rng, rng.uniform(0.5, 1.8), 0.1)
+        picture = np.clip(mixed(picture, plain, part * rng.uniform(0.6, 1)), 0, 255)
+    return picture
+
+
 def nudged(picture, shift):
     move = np.column_stack([np.eye(2), shift])
     return cv2.warpAffine(picture, move, picture.shape[1::-1], borderMode=cv2.BORDER_REPLICATE)

@@ -60,5 +60,5 @@ def findings(original: Pixels, edit: Pixels, boxes: tuple[Extent, ...] = ()) -> 
     else:
         odds, region = worst_region(before, alignment.undo(after))
         outcome = Outcome.REPLACED if odds > 0 else Outcome.PRESERVED
-        scene = [outcome, (1 - np.tanh(odds / 2)) / 2, *region]
+        scene = [outcome, np.exp(-np.logaddexp(0, odds)), *region]
     return np.array([*scene, *(fate_of(box, *images, alignment) for box in boxes)], np.float32)

@@ -14,6 +14,7 @@ from pytest_realism.pairs.pictures import FRAME_SIZE, Extent, around, cut, gradi
 MOST_DRIFT = 2.5
 MOST_SPECK = 6.0
 _MOST_SPECKS = 0.0005  # of the frame
+_LUMA = np.array([0.299, 0.587, 0.114])  # Codecs keep it far better than they keep colour.
 
 
 def is_unchanged(original: Image.Image, edit: Image.Image) -> bool:
@@ -24,7 +25,7 @@ def is_unchanged(original: Image.Image, edit: Image.Image) -> bool:
         return False
     # Codecs and resampling err beside edges. Drops and flakes fall anywhere.
     excused = 1.5 * around(np.hypot(*gradients(before.mean(0))))
-    specks = np.abs((after - before).mean(0)) > MOST_SPECK + excused
+    specks = np.abs(np.tensordot(_LUMA, after - before, 1)) > MOST_SPECK + excused
     return bool(specks.mean() <= _MOST_SPECKS)
 
 
@@ -35,7 +36,7 @@ def worst_region(original: Floats, edit: Floats) -> tuple[float, Extent]:
     odds = replaced_odds(cues(original, edit))
     blocks = (odds[:-1, :-1] + odds[1:, :-1] + odds[:-1, 1:] + odds[1:, 1:]) / 4
     peak = np.unravel_index(blocks.argmax(), blocks.shape)
-    parts = ndimage.label(blocks >= min(blocks[peak], 0))[0]
+    parts = ndimage.label(blocks >= min(blocks[peak], blocks[peak] / 3))[0]
     rows, columns = np.nonzero(parts == parts[peak])
     corners = np.array([columns.min(), rows.min(), columns.max() + 2, rows.max() + 2])
     left, top, right, bottom = (corners / (odds.shape[::-1] * 2)).tolist()
