@@ -61,7 +61,7 @@ def compare(
     facts = _provenance(lineups, thresholds, project.base)
     trim_features(project.settings)
     notes = [note for lineup in lineups for note in lineup.notes] + _notes(sets)
-    return Comparison(folders, makers, lineups, rankings, notes, facts, project.base)
+    return Comparison(folders, lineups, rankings, notes, facts, project.base)
 
 
 def _measure(sets: dict[str, Measurement], families: list[str]) -> None:
@@ -137,7 +137,7 @@ def _families(evidence: Names | None) -> list[str]:
     return names
 
 
-def _companies(methods: Iterable[str], stated: Mapping[str, str]) -> dict[str, str | None]:
+def _companies(methods: Iterable[str], stated: Mapping[str, str]) -> dict[str, str]:
     """Unless stated, a method's company is the first word of its name, as in `gemini-v2`."""
     for name in stated.keys() - set(methods):
         raise InputError(f"There is no method '{name}'. {did_you_mean(name, methods)}")

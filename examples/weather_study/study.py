@@ -90,6 +90,7 @@ def main(argv: list[str] | None = None) -> int:
         "--originals": args.out / "originals",
         "--thresholds": HERE / "study.toml",
         "--json": args.out / "comparison.json",
+        "--html": args.out / "comparison.html",
     }
     words = [*methods, *(word for option in options.items() for word in option), *rest]
     return cli.main(["compare", *map(str, words), *(["--live"] if args.live else [])])

@@ -10,6 +10,7 @@ from pytest_realism.comparing import compare
 from pytest_realism.errors import InputError
 from pytest_realism.report.comparison import comparison_document, explain_comparison
 from pytest_realism.report.document import write_json
+from pytest_realism.report.html import write_comparison
 
 
 def add_to(commands: arguments.Commands) -> None:
@@ -31,6 +32,8 @@ def add_to(commands: arguments.Commands) -> None:
     add("--sample", type=int, metavar="N", help="how many frames of each set the checks see")
     add("--company", action="append", default=[], metavar="METHOD=NAME", help="who makes a method")
     add("--json", type=Path, metavar="FILE", help="write the comparison as JSON")
+    add("--html", type=Path, metavar="FILE", help="write a report with the frames side by side")
+    add("--no-images", action="store_true", help="leave images out of the report")
     arguments.add_file_keys(parser)
     arguments.add_jury_settings(parser)
     arguments.add_compute_settings(parser)
@@ -54,4 +57,6 @@ def run(args: argparse.Namespace) -> int:
     print(explain_comparison(document))
     if args.json:
         write_json(args.json, document)
+    if args.html:
+        write_comparison(args.html, document, comparison, images=not args.no_images)
     return arguments.EXIT_STATUS.get(document["verdict"], 0)

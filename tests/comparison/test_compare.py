@@ -117,11 +117,12 @@ def test_the_command_prints_and_writes_the_ranking(judges, cli, tmp_path):
     status, printed = cli(
         *("compare", "thin/fog", "thick/fog", "--condition", "fog", "--originals", "clear"),
         *("--evidence", "jury,pairs", "--thresholds", "jury.toml", "--live"),
-        *("--company", "thick=openai", "--json", "out.json"),
+        *("--company", "thick=openai", "--json", "out.json", "--html", "out.html"),
     )
     assert status == 0
     assert "1  thick   0.67" in printed
     assert "without judges of the method's own company: thick 1.00 > thin 0.00" in printed
+    assert "thick" in (tmp_path / "out.html").read_text("utf-8")
     rankings = json.loads((tmp_path / "out.json").read_text())["rankings"]
     by_metric = {r["metric"]: r for r in rankings if not r["jury"]}
     assert [m["name"] for m in by_metric[ACCEPTANCE]["methods"]] == ["thick", "thin"]

@@ -26,9 +26,8 @@ class Table:
 
     @classmethod
     def pooling(cls, tables: list[Table]) -> Table:
-        scores, scenes = (
-            np.concatenate([vars(t)[key] for t in tables]) for key in ("scores", "scenes")
-        )
+        scores = np.concatenate([table.scores for table in tables])
+        scenes = np.concatenate([table.scenes for table in tables])
         return cls(scores, scenes, all(table.paired for table in tables))
 
 

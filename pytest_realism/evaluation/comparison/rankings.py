@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from pytest_realism.arrays import Floats
 from pytest_realism.evaluation.comparison.lineup import Lineup, joint_scenes
 from pytest_realism.evaluation.comparison.ranking import Ranking, Table, rank
 from pytest_realism.evaluation.evidence import Evidence
+from pytest_realism.jury.agreement import frame_means
 from pytest_realism.metrics import family_of, for_encoder
 
 ACCEPTANCE = "jury.acceptance"
@@ -26,7 +28,7 @@ Scores = Callable[[str, Evidence], Floats]  # from a method's name and evidence,
 
 
 def rank_all(
-    lineups: list[Lineup], families: Sequence[str], companies: Mapping[str, str | None]
+    lineups: list[Lineup], families: Sequence[str], companies: Mapping[str, str]
 ) -> list[Ranking]:
     scene_of = joint_scenes(lineups)
     first = next(iter(lineups[0].measurements.values()))
@@ -53,29 +55,24 @@ def _scores(metric: str) -> Scores:
     return lambda _, evidence: evidence.scores[metric]
 
 
-def _partial_juries(evidence: Evidence, companies: Mapping[str, str | None]) -> dict[str, Scores]:
+def _partial_juries(evidence: Evidence, companies: Mapping[str, str]) -> dict[str, Scores]:
     judges = {judge["name"]: judge["company"] for judge in evidence.details["judges"]}
-
-    def without(barred: Callable[[str, str], bool]) -> Scores:
-        return lambda method, its: _mean_vote(its, [j for j in judges if not barred(method, j)])
-
     juries = {
-        f"without {name}": without(lambda _, judge, name=name: judge == name)  # type: ignore[misc]
-        for name in judges
+        f"without {absent}": dict.fromkeys(companies, judges.keys() - {absent})
+        for absent in judges
         if len(judges) > 1
     }
-    related = set(judges.values()) & set(filter(None, companies.values()))
-    if related and len(set(judges.values())) > 1:
-        juries[OWN_COMPANY] = without(
-            lambda method, judge: judges[judge] in related and judges[judge] == companies[method]
-        )
-    return juries
+    if len(set(judges.values())) > 1 and set(judges.values()) & set(companies.values()):
+        juries[OWN_COMPANY] = {
+            method: {judge for judge in judges if judges[judge] != company}
+            for method, company in companies.items()
+        }
+    return {label: partial(_mean_vote, seated) for label, seated in juries.items()}
 
 
-def _mean_vote(evidence: Evidence, judges: list[str]) -> Floats:
-    votes = np.array([evidence.scores[for_encoder(ACCEPTANCE, judge)] for judge in judges])
-    cast = (~np.isnan(votes)).sum(0)
-    return np.where(cast > 0, np.nansum(votes, 0) / np.maximum(cast, 1), np.nan)
+def _mean_vote(seated: Mapping[str, Set[str]], method: str, evidence: Evidence) -> Floats:
+    votes = [evidence.scores[for_encoder(ACCEPTANCE, judge)] for judge in seated[method]]
+    return frame_means(np.column_stack(votes))
 
 
 def _by_condition(

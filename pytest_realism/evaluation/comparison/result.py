@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from pytest_realism.dataset.spec import condition_name
 from pytest_realism.errors import Inconclusive, InputError, did_you_mean
 from pytest_realism.evaluation.comparison.lineup import Lineup
 from pytest_realism.evaluation.comparison.ranking import Ranking
@@ -14,7 +15,6 @@ from pytest_realism.evaluation.comparison.ranking import Ranking
 @dataclass(frozen=True, repr=False)
 class Comparison:
     methods: dict[str, Path]
-    companies: dict[str, str | None]
     lineups: list[Lineup]
     rankings: list[Ranking]
     notes: list[str]
@@ -31,6 +31,7 @@ class Comparison:
         """Pooled unless a condition is named. `jury` is a label such as "without NAME"."""
         if condition is None and len(self.lineups) == 1:
             condition = self.conditions[0]
+        condition = condition and condition_name(condition)
         left = self.rankings
         for field, wanted in {"metric": metric, "condition": condition, "jury": jury}.items():
             known = {getattr(ranking, field) for ranking in left}
