@@ -1,6 +1,6 @@
 """What baselines catch, beside pixel RMS and Frechet distance. It prints the docs' tables.
 
-python -m benchmarks.baselines [paired] [noise] [scores] [unpaired] [--no-frechet]
+python -m benchmarks.baselines [paired] [rivals] [noise] [scores] [unpaired]
 """
 
 from __future__ import annotations
@@ -10,6 +10,7 @@ import itertools
 import math
 import shutil
 import tempfile
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -30,10 +31,11 @@ from pytest_realism.gate.baseline.table import Scale
 from pytest_realism.gate.result import Result
 
 DRAWS = 200
+FAULT_DRAWS = 50
 RMS_TOLERANCE = 2  # pytest-mpl's default
-SCORED_FRAMES = 4  # bfloat16 is slow on a CPU that has to emulate it
+SCORED_FRAMES = 3  # bfloat16 is slow on a CPU that has to emulate it
 SCORES = 'scores = ["embedding.distance", "embedding.relative_distance", "embedding.photographic"]'
-JITTER = "a fourth run"
+JITTER, NOISE = "a fourth run", "noise of one grey level"
 
 
 def table(head: Iterable[str], rows: Iterable[Iterable[str]]) -> None:
@@ -49,41 +51,50 @@ def outcome(result: Result, fault: str) -> str:
     return "named" if FAULTS[fault].cause in first else f"caught as: {first}"
 
 
-def paired(with_frechet: bool) -> None:
-    """One recorded run and three, then the two rivals on the cases of one."""
-    verdicts: dict[str, list[str]] = {}
-    rivals: dict[str, list[tuple[float, float]]] = {}
-
-    def add(case: str, cells: list[str], before: Frames, after: Frames) -> None:
-        verdicts.setdefault(case, []).extend(cells)
-        far = cases.frechet(cases.embed(before), cases.embed(after)) if with_frechet else math.nan
-        rivals.setdefault(case, []).append((cases.pixel_rms(before, after), far))
-
+def paired(_: argparse.Namespace) -> None:
+    """Against one recorded run, and against three with the fault put on a fourth."""
+    verdicts: dict[str, list[str]] = defaultdict(list)
     for source, condition in CONDITIONS.items():
         frames, fourth = frames_of(source), frames_of(source, 3)
         runs = [frames_of(source, run) for run in range(3)]
         whole = Gate.new(condition).record(frames), Gate.new(condition, "runs = 3").record(*runs)
         for fault in FAULTS:
             one, three = whole
-            before = cases.sound(source, fault, frames)
             if cases.needs_halving(source, fault):
                 halves = (cases.sound(source, fault, run) for run in runs)
-                one = Gate.new(condition).record(before)
+                one = Gate.new(condition).record(cases.sound(source, fault, frames))
                 three = Gate.new(condition, "runs = 3").record(*halves)
-            after = cases.broken(source, fault)
-            results = one.run(after), three.run(cases.broken(source, fault, 3))
-            add(fault, [outcome(result, fault) for result in results], before, after)
-        for case, (once, again, suffix) in {
-            "the same frames": (frames, runs[0], ".bmp"),
-            "another lossless format": (frames, runs[0], ".tiff"),
-            "noise of one grey level": (noisy(frames), noisy(fourth), ".bmp"),
+            verdicts[fault].append(outcome(one.run(cases.broken(source, fault)), fault))
+            verdicts[fault].append(outcome(three.run(cases.broken(source, fault, 3)), fault))
+        one, three = whole
+        for case, results in {
+            "the same frames": (one.run(frames), three.run(runs[0])),
+            "another lossless format": (one.run(frames, ".tiff"), three.run(runs[0], ".tiff")),
+            NOISE: (one.run(noisy(frames)), three.run(noisy(fourth))),
         }.items():
-            results = whole[0].run(once, suffix), whole[1].run(again, suffix)
-            add(case, [str(result.verdict) for result in results], frames, once)
-        add(JITTER, ["", str(whole[1].run(fourth).verdict)], runs[0], fourth)
+            verdicts[case] += [str(result.verdict) for result in results]
+        verdicts[JITTER] += ["", str(three.run(fourth).verdict)]
     head = [f"{source}, {runs}" for source in CONDITIONS for runs in ("1 run", "3 runs")]
     table(["Case", *head], ([case, *cells] for case, cells in verdicts.items()))
-    _rivals_table(rivals)
+
+
+def rivals(args: argparse.Namespace) -> None:
+    """Pixel RMS and Frechet distance on the paired cases."""
+    figures: dict[str, list[tuple[float, float]]] = defaultdict(list)
+
+    def add(case: str, before: Frames, after: Frames) -> None:
+        far = math.nan
+        if count := args.frechet_frames:
+            far = cases.frechet(cases.embed(before[:count]), cases.embed(after[:count]))
+        figures[case].append((cases.pixel_rms(before, after), far))
+
+    for source in CONDITIONS:
+        frames = frames_of(source)
+        for fault in FAULTS:
+            add(fault, cases.sound(source, fault, frames), cases.broken(source, fault))
+        add(NOISE, frames, noisy(frames))
+        add(JITTER, frames_of(source, 0), frames_of(source, 3))
+    _rivals_table(figures)
 
 
 def _rivals_table(rivals: dict[str, list[tuple[float, float]]]) -> None:
@@ -104,7 +115,7 @@ def _rivals_table(rivals: dict[str, list[tuple[float, float]]]) -> None:
     )
 
 
-def noise(_: bool) -> None:
+def noise(_: argparse.Namespace) -> None:
     """False alarms of a paired gate: each three of seven runs, against each of the other four."""
     rows = []
     for condition in ("clear", "snow", "night"):
@@ -125,7 +136,7 @@ def noise(_: bool) -> None:
     table(["Source", "False alarms"], rows)
 
 
-def scores(_: bool) -> None:
+def scores(_: argparse.Namespace) -> None:
     """Only a model's scores can depend on precision or batch size, so these gates watch three."""
     rows = []
     for source, condition in CONDITIONS.items():
@@ -146,8 +157,8 @@ def _nearest_miss(result: Result) -> float:
     return max(abs(p["current"] - p["baseline"]) / p["smallest_visible"] for p in watched)
 
 
-def unpaired(with_frechet: bool) -> None:
-    corpus, columns = read_corpus(), {}
+def unpaired(args: argparse.Namespace) -> None:
+    corpus, columns, with_frechet = read_corpus(), {}, args.frechet_frames > 0
     for condition in ("clear", "night"):
         own = corpus.subset((corpus.sources == "bdd100k") & (corpus.conditions == condition))
         own = own.subset(np.argsort([frame.name for frame in own.frames]))
@@ -183,7 +194,7 @@ def _unpaired_column(
             column[f"other scenes, {recorded} recorded"][1] = "5%, as set"
     tested = np.arange(FRAMES) if source == RENDERER else np.sort(draws[0][1])
     others = everything[~np.isin(rides[everything], rides[tested])]
-    recordings = [chance.choice(others, FRAMES, replace=False) for _ in range(DRAWS)]
+    recordings = [chance.choice(others, FRAMES, replace=False) for _ in range(FAULT_DRAWS)]
     for fault, (apply, _) in FAULTS.items():
         old, old_vectors, after = pool, vectors, apply([frames[index] for index in tested])
         if fault == ALIASED and source == RENDERER:
@@ -230,13 +241,15 @@ def _fails(old: Baseline, new: Baseline, scale: Scale, options: BaselineOptions)
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (paired, noise, scores, unpaired)}
+    parts = {part.__name__: part for part in (paired, rivals, noise, scores, unpaired)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)}")
-    parser.add_argument("--no-frechet", action="store_true", help="skip the slowest rival")
+    parser.add_argument(
+        "--frechet-frames", type=int, default=FRAMES, help="in `rivals`; 0 skips Frechet everywhere"
+    )
     args = parser.parse_args()
     for name in args.parts or parts:
-        parts[name](not args.no_frechet)
+        parts[name](args)
     shutil.rmtree(SCRATCH)
 
 

@@ -61,6 +61,14 @@ def test_a_deliberate_change_does_not_become_noise(gate, streets, earlier):
     assert guard.check(streets(run=3)).verdict == "fail"
 
 
+@pytest.mark.parametrize("count", [1, 3, 12])
+def test_nor_does_a_small_change_between_two_runs(gate, streets, count):
+    guard = gate("runs = 3").record(streets(range(count)))
+    result = guard.update(streets(range(count), run=1, gamma=2.27))
+    assert "as run 1 of 3" in result.first
+    assert "It replaces 1 earlier run" in result.told
+
+
 def test_an_update_with_no_change_keeps_the_runs(gate, streets):
     guard = gate("runs = 3").record(*(streets(run=run) for run in range(3)))
     before = guard.baseline.read_bytes()

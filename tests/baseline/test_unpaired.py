@@ -36,6 +36,14 @@ def test_one_banded_frame_stands_out(gate, streets):
     assert "banding 15 levels coarser in 1 frame: 0005.bmp" in result.first
 
 
+def test_one_scene_of_an_unusual_colour_is_no_fault(gate, streets):
+    frames = streets(range(30, 60), condition="night")
+    frames[5] = frames[5].copy()
+    frames[5][:48, :85] = (20, 220, 90)
+    guard = gate(UNPAIRED).record(streets(range(30), condition="night"), condition="night")
+    assert guard.check(frames, condition="night").verdict == "pass"
+
+
 @pytest.mark.parametrize(("recorded", "checked"), [(9, 20), (20, 9)])
 def test_under_ten_scenes_a_side_is_inconclusive(gate, streets, recorded, checked):
     guard = gate(UNPAIRED).record(streets(range(recorded)))

@@ -33,12 +33,12 @@ def defects(labels: Labels) -> Hits:
         yield Finding(f"picture {label}", advice, "away"), labels == label
 
 
-def black_bands(before: Floats, after: Floats) -> Hits:
+def black_bands(before: Floats, after: Floats, times_darker: float = 1) -> Hits:
     """A third went black, and the rest of the frame did not follow."""
     old, new = before[:, _LIGHT], after[:, _LIGHT]
     for band, regions in BANDS.items():
         kept = np.delete(new, regions, 1).mean(1) > 0.7 * np.delete(old, regions, 1).mean(1)
-        was_lit = old[:, regions].mean(1) > new[:, regions].mean(1) + 2 * BLACK
+        was_lit = old[:, regions].mean(1) > times_darker * new[:, regions].max(1) + 2 * BLACK
         advice = "Check the sky, the far plane and the viewport."
         hits = (new[:, regions].max(1) < BLACK) & was_lit & kept
         yield Finding(f"{band} black", advice, "away"), hits

@@ -13,11 +13,12 @@ from pytest_realism.gate.baseline.causes import frame_findings, steady_findings
 from pytest_realism.gate.baseline.findings import Comparison, Finding, Shift
 from pytest_realism.gate.baseline.table import Scale, Table, column_means
 from pytest_realism.gate.baseline.unpaired import scarcity, unpaired_shift
+from pytest_realism.properties.catalogue import GRIDS, WHOLE_FRAME
 from pytest_realism.stats import student_t
 
 ONE_FRAME = 3.0  # how many smallest changes matter in a single frame
 WHOLE_RUN = 4.0  # how many standard deviations of the runs' means a shift must exceed
-TAIL_FREEDOM = 8  # traffic makes a frame's noise heavy-tailed, like Student's t with this freedom
+TAIL_FREEDOM = 7  # traffic makes a frame's noise heavy-tailed, like Student's t with this freedom
 _OTHER_SCENES = (
     "other scenes or camera poses",
     'If the scenes are meant to differ, set compare = "distributions".',
@@ -41,8 +42,10 @@ def compare_paired(old: Table, new: Table, run_means: Floats, scale: Scale) -> C
 def differs_from_runs(old: Table, new: Table, scale: Scale) -> bool:
     """Whether this is more than another run, judged before the runs' own noise is known."""
     moved = np.nan_to_num(new.values - old.values)
-    chance = _margin(moved.std(0), len(new), len(new) - 1, scale) if len(new) > 1 else 0
-    shifted = abs(column_means(moved)) > np.maximum(2 * scale.smallest, chance)
+    chance = _margin(moved.std(0), _effective_scenes(old), max(len(new) - 1, TAIL_FREEDOM), scale)
+    allowed = scale.smallest.copy()
+    allowed[len(WHOLE_FRAME) :] *= ONE_FRAME  # One bus can fill a region for a whole run.
+    shifted = abs(column_means(moved)) > np.maximum(allowed, chance)
     broken = not broken_frames(old, new)[1].all()
     return bool(shifted.any()) or broken or faults.other_scenes(old.values, new.values)
 
@@ -98,7 +101,10 @@ def _explain(old: Table, new: Table, run_means: Floats, scale: Scale) -> list[Fi
 def _frame_limits(old: Table, runs: int, scale: Scale) -> Floats:
     """How far each frame may move alone. Scores are judged as means only."""
     tail = scale.false_alarm_rate / 4 / old.values.size
-    noise = np.maximum(old.spread, _pooled(old)) * math.sqrt(1 + 1 / runs)
+    usual = _pooled(old)
+    for grid in GRIDS.values():  # A vehicle may enter a region that the recorded runs saw empty.
+        usual[grid] = usual[grid].max()
+    noise = np.maximum(old.spread, usual) * math.sqrt(1 + 1 / runs)
     limits = np.maximum(ONE_FRAME * scale.smallest, -student_t(TAIL_FREEDOM, tail) * noise)
     return np.where(scale.is_score, np.inf, limits)
 

@@ -99,7 +99,10 @@ def _updated(
             [f"Kept the {old.runs} runs in {file}: these frames are within their noise."],
         )
     gone = f"It replaces {counted(old.runs, 'earlier run')}"
-    return new, False, [recorded(1), *(f"{gone}: {change}" for change in changes[:1])]
+    told = [recorded(1), *(f"{gone}: {change}" for change in changes[:1])]
+    if old.runs < options.runs:
+        told.append("If runs differ that much by chance, raise `tolerance` in [baseline].")
+    return new, False, told
 
 
 class _Claims:

@@ -12,13 +12,14 @@ from pytest_realism.gate.baseline.causes import frame_findings, steady_findings
 from pytest_realism.gate.baseline.findings import Comparison, Finding, Shift
 from pytest_realism.gate.baseline.matching import natural_order
 from pytest_realism.gate.baseline.table import Scale, Table, column_means
+from pytest_realism.properties.catalogue import COLUMN
 from pytest_realism.stats import student_t
 
 FEWEST_SCENES = 10
-FAR_OUTSIDE = (
-    15.0  # how many smallest changes beyond the recorded range one frame must be, at least
-)
 STILL = 0.2  # grey levels between the layouts of two frames in a row
+# How many smallest changes above the recorded range a single frame must lie, at least.
+_FAR_ABOVE = {"banding": 3, "noise": 8, "row_steps": 15}
+DARKER_THAN_ANY = 24.0  # Some real night skies are nearly black, but a missing sky is exactly so.
 
 
 def compare_unpaired(old: Table, new: Table, scale: Scale) -> Comparison:
@@ -69,15 +70,20 @@ def _explain(old: Table, new: Table, scale: Scale) -> list[Finding]:
 
 
 def _far_outside(old: Table, new: Table, shift: Shift, scale: Scale) -> list[Finding]:
-    """Frames that lie far outside the baseline's range, once a shared shift is allowed for."""
+    """Frames far outside the baseline's range, in properties that a scene can hardly cause.
+
+    Tone, colour and layout are left out: one green traffic light lies outside any range.
+    """
     recorded = np.nan_to_num(old.values) + np.where(shift.changed, shift.amount, 0)
-    low, high = recorded.min(0), recorded.max(0)
-    # The range of a few scenes is less to be trusted, and more frames have more chances to stray.
-    doubt = 1 + (len(new) ** 0.5 * 10) / _scene_count(old)
-    margin = np.maximum(doubt * (high - low), FAR_OUTSIDE * scale.smallest)
-    margin[[column.kind == "banding" for column in scale.columns]] /= 3  # No scene changes it.
-    limits = np.where(scale.is_score, np.inf, (high - low) / 2 + margin)
-    before, limits = (np.broadcast_to(x, new.values.shape) for x in ((low + high) / 2, limits))
+    highest, span = recorded.max(0), np.ptp(recorded, axis=0)
+    limits = np.full(len(highest), np.inf)
+    for name, smallest_changes in _FAR_ABOVE.items():
+        column = COLUMN[name]
+        limits[column] = max(span[column], smallest_changes * scale.smallest[column])
+    before = np.minimum(new.values, highest)
+    if not span[sides := [COLUMN["width"], COLUMN["height"]]].any():
+        before[:, sides], limits[sides] = highest[sides], scale.smallest[sides]
+    limits = np.tile(limits, (len(new), 1))
     odd = (abs(new.values - before) > limits).any(1)
     return frame_findings(new.names[odd], before[odd], new.values[odd], limits[odd], scale)
 
@@ -86,7 +92,7 @@ def _unseen_faults(old: Table, new: Table) -> faults.Hits:
     """Black thirds and a still camera are faults only if the baseline has nothing like them."""
     if _scene_count(old) >= FEWEST_SCENES:
         darkest = np.broadcast_to(old.values.min(0), new.values.shape)
-        yield from faults.black_bands(darkest, new.values)
+        yield from faults.black_bands(darkest, new.values, DARKER_THAN_ANY)
         still, was_still = (faults.movement(table.values) < STILL for table in (new, old))
         if still.mean() > was_still.mean() + 0.5:
             yield faults.FROZEN, still
