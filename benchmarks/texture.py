@@ -138,7 +138,7 @@ def formats():
         cells = []
         for reference in references:
             masses = np.array([masses_of(measured(frames, reference))[:2] for frames in sets])
-            cells += [*masses[0], abs(masses - masses[0]).max(), masses[:, 0].max()]
+            cells += [*masses[0], abs(masses - masses[0]).max()]
         return name, *cells
 
     examples, everything = corpus_sample(), scored_corpus()
@@ -147,7 +147,7 @@ def formats():
     references = [fitted(everything), fitted(own_fit)]
     folders = np.array([name.split("/")[1] for name in _names(examples)])
     rows = (row(name, examples.subset(folders == name)) for name in dict.fromkeys(folders))
-    columns = ("faithful", "unfaithful", "largest move", "most faithful")
+    columns = ("faithful", "unfaithful", "largest move")
     header = [f"{fit}: {column}" for fit in ("Every source", "Own fit") for column in columns]
     table("Formats", ("Set", *header), rows)
 

@@ -112,7 +112,7 @@ def fitted(examples, form=COMPACT):
 
 
 def measured(examples, reference):
-    """Only the diagnosis depends on the condition."""
+    """A set of several conditions claims the first that the reference has."""
     condition = next((c for c in examples.conditions if c in reference.conditions), None)
     spec = DatasetSpec(SCRATCH, str(condition or reference.conditions[0]))
     found = Found(examples.frames, [])

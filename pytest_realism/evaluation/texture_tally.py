@@ -19,7 +19,7 @@ from pytest_realism.texture.statistics import LEARNED, PICTURES, RECORD, as_reco
 
 # More scenes than this are pooled at random, which keeps a bootstrap's spread and bounds its cost.
 MOST_POOLS = 256
-RESAMPLES = 400
+RESAMPLES = 250
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ def tally(subject: Subject, heads: Heads | None) -> Tally:
         if heads:
             scores = heads.score(records, network_rows)
         if heads and heads.likeness:
-            alike = heads.likeness.distances(records) <= heads.likeness.limit
+            alike = heads.likeness.alike(records, subject.spec.condition)
         own, start = pools[start : start + len(rows)][large], start + len(rows)
         np.add.at(products, own, records["products"][large].astype(np.float64))
         np.maximum.at(extremes, own, records["extremes"][large])

@@ -93,7 +93,7 @@ def _carried(
     model = builtin.model("texture", TextureModel.from_part) if builtin else None
     heads = model.heads if model else None
     if heads is None or not len(real):
-        return heads, np.full((len(real), len(LEARNED)), np.nan)
+        return heads, np.zeros((len(real), len(LEARNED)))
     network = Network(heads.network, features.settings.device) if heads.network else None
     scores = heads.score(
         as_records(features.rows(real.frames, STATISTICS))[:, 0],

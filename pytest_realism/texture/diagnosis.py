@@ -80,11 +80,11 @@ def diagnose(traits: Floats, scenes: int, real: Floats, real_scenes: int) -> lis
         value, rank = float(np.median(values)), np.interp(values, column, PERCENTILES).mean()
         low, middle, high = np.interp([25, 50, 75], PERCENTILES, column).tolist()
         wording = WORDING[trait]
-        ratio = (value + wording.floor) / (middle + wording.floor)
+        ours, theirs = value + wording.floor, middle + wording.floor
         fault = None
-        if rank < 50 - reach and ratio < 1 / LEAST_RATIO:
+        if rank < 50 - reach and ours * LEAST_RATIO < theirs:
             fault = wording.lower
-        elif rank > 50 + reach and ratio > LEAST_RATIO:
+        elif rank > 50 + reach and ours > theirs * LEAST_RATIO:
             fault = wording.higher
         numbers = {"value": value, "real": middle, "real_low": low, "real_high": high}
         entries.append(

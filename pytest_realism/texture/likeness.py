@@ -10,21 +10,21 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pytest_realism.arrays import Floats
+from pytest_realism.arrays import Flags, Floats
 from pytest_realism.dataset.examples import Examples
 from pytest_realism.texture.statistics import LEARNED, Records
 
 RIDGE = 0.1
 FOLDS = 5
-COVERED = 0.9  # of held-out real frames, in the condition where they vary most
+COVERED = 0.9  # of held-out real frames of a condition
 # With up to the first share of a set alike, nothing is vouched for; from the second, all is.
-NONE_TO_ALL = (0.35, 0.7)
+NONE_TO_ALL = (0.45, 0.75)
 
 
 @dataclass(frozen=True)
 class Likeness:
     whiteners: dict[str, Floats]  # for each map: a square matrix, then a row of offsets
-    limit: float
+    limits: dict[str, float]  # on the distance, for each condition
 
     @classmethod
     def fit(cls, records: Records, real: Examples) -> Likeness:
@@ -32,13 +32,19 @@ class Likeness:
         held_out = np.zeros(records.shape)
         for fold in real.scene_folds(FOLDS):
             held_out[fold] = cls._around(records[~fold]).distances(records[fold])
-        by_condition = (held_out[real.conditions == name] for name in set(real.conditions))
-        limit = max(float(np.quantile(distances, COVERED)) for distances in by_condition)
-        return replace(cls._around(records), limit=limit)
+        limits = {
+            name: float(np.quantile(held_out[real.conditions == name], COVERED))
+            for name in np.unique(real.conditions).tolist()
+        }
+        return replace(cls._around(records), limits=limits)
 
     @classmethod
     def _around(cls, records: Records) -> Likeness:
-        return cls({name: _whitener(records.ravel()[name]) for name in LEARNED}, np.inf)
+        return cls({name: _whitener(records.ravel()[name]) for name in LEARNED}, {})
+
+    def alike(self, records: Records, condition: str | None) -> Flags:
+        """Nothing is like a condition of which the fit had no frames large enough."""
+        return self.distances(records) <= self.limits.get(condition or "", -np.inf)
 
     def distances(self, records: Records) -> Floats:
         """The mean log Mahalanobis distance over the maps."""

@@ -10,12 +10,14 @@ import numpy as np
 from pytest_realism.arrays import Floats
 from pytest_realism.errors import InputError
 from pytest_realism.models import Model
-from pytest_realism.parts import Part
+from pytest_realism.parts import Part, checked
+from pytest_realism.texture.diagnosis import PERCENTILES
 from pytest_realism.texture.extractors import STATISTICS
+from pytest_realism.texture.haralick import FEATURES
 from pytest_realism.texture.heads import probability
 from pytest_realism.texture.likeness import Likeness
 from pytest_realism.texture.network import Network
-from pytest_realism.texture.statistics import LEARNED, Records
+from pytest_realism.texture.statistics import LEARNED, PICTURES, RECORD, Records
 from pytest_realism.texture.traits import TRAITS
 
 CRITERIA = (*LEARNED, "hamec")
@@ -32,6 +34,8 @@ class Heads:
     def score(self, records: Records, seen: Floats | None) -> Floats:
         """The probability of being real, with a last axis in the order of LEARNED."""
         inputs = head_inputs(records, seen)
+        if any(len(self.weights[name]) != inputs[name].shape[-1] + 1 for name in LEARNED):
+            raise InputError("The reference's texture heads do not fit its network. Fit it again.")
         scores = np.stack([probability(self.weights[name], inputs[name]) for name in LEARNED], -1)
         # No head has met a blank frame, and no camera takes one.
         blank = records["traits"][..., TRAITS.index("contrast")] < FLATTEST
@@ -52,7 +56,7 @@ class RealFrames:
 
     traits: Floats  # diagnosis.PERCENTILES x TRAITS
     scenes: Floats  # each frame's scene number
-    scores: Floats  # frames x LEARNED, from heads that did not see them; NaN without heads
+    scores: Floats  # frames x LEARNED, from heads that did not see them; 0 without heads
     contributions: Floats  # to HaMeC
     glcm_picture: Floats
     lbp_picture: Floats
@@ -78,25 +82,13 @@ class TextureModel:
             meta["heads"] = {
                 "network": asdict(heads.network) if heads.network else None,
                 "reliability": heads.reliability,
-                "likeness_limit": heads.likeness.limit if heads.likeness else None,
+                "likeness": heads.likeness.limits if heads.likeness else None,
             }
         return Part(arrays, {**meta, "features": _features(heads.network if heads else None)})
 
     @classmethod
     def from_part(cls, part: Part) -> TextureModel:
-        def under(folder: str) -> dict[str, Floats]:
-            inside = (key for key in part.arrays if key.startswith(f"{folder}/"))
-            return {key.rpartition("/")[2]: part.arrays[key] for key in sorted(inside)}
-
-        heads, stated = None, part.meta["heads"]
-        if stated is not None:
-            limit = stated["likeness_limit"]
-            heads = Heads(
-                {name: part.arrays[f"heads/{name}"] for name in LEARNED},
-                Model(**stated["network"]) if stated["network"] else None,
-                {name: float(stated["reliability"][name]) for name in CRITERIA},
-                None if limit is None else Likeness(under("likeness"), float(limit)),
-            )
+        heads = None if part.meta["heads"] is None else _read_heads(part, **part.meta["heads"])
         stored, current = part.meta["features"], _features(heads.network if heads else None)
         if stored != current:
             raise InputError(
@@ -104,7 +96,44 @@ class TextureModel:
                 f"{current}. Fit it again with `realism fit`."
             )
         conditions = enumerate(part.meta["conditions"])
-        return cls(heads, {name: RealFrames(**under(f"real/{i}")) for i, name in conditions})
+        return cls(heads, {name: _read_real(part, f"real/{i}") for i, name in conditions})
+
+
+def _read_heads(
+    part: Part,
+    network: dict[str, str] | None,
+    reliability: dict[str, float],
+    likeness: dict[str, float] | None,
+) -> Heads:
+    weights, whiteners = {}, {}
+    for name in LEARNED:
+        (width,) = RECORD[name].shape
+        weights[name] = checked(part.arrays[f"heads/{name}"], (None if network else width + 1,))
+        if likeness is not None:
+            whiteners[name] = checked(part.arrays[f"likeness/{name}"], (width + 1, width))
+    trusted = {name: float(reliability[name]) for name in CRITERIA}
+    _require_shares(np.array(list(trusted.values())))
+    limits = {condition: float(limit) for condition, limit in (likeness or {}).items()}
+    model = Model(str(network["name"]), str(network["revision"])) if network else None
+    return Heads(weights, model, trusted, Likeness(whiteners, limits) if whiteners else None)
+
+
+def _read_real(part: Part, folder: str) -> RealFrames:
+    shapes = {
+        "traits": (len(PERCENTILES), len(TRAITS)),
+        "scenes": (None,),
+        "scores": (len(part.arrays[f"{folder}/scenes"]), len(LEARNED)),
+        "contributions": (len(FEATURES),),
+        **{f"{name}_picture": shape for name, shape in PICTURES.items()},
+    }
+    arrays = {key: checked(part.arrays[f"{folder}/{key}"], shape) for key, shape in shapes.items()}
+    _require_shares(arrays["scores"])
+    return RealFrames(**arrays)
+
+
+def _require_shares(values: Floats) -> None:
+    if not ((values >= 0) & (values <= 1)).all():
+        raise ValueError("a texture score or reliability is not between 0 and 1")
 
 
 def _features(network: Model | None) -> str:

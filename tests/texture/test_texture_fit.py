@@ -130,6 +130,14 @@ def test_a_reference_from_other_features_is_refused(own_reference):
         TextureModel.from_part(replace(part, meta=part.meta | {"features": "texture/old"}))
 
 
+@pytest.mark.parametrize("damage", [lambda array: array[:-1], lambda array: array * np.nan])
+def test_every_stored_array_is_checked(own_reference, damage):
+    part = own_reference.parts["texture"]
+    for key, array in part.arrays.items():
+        with pytest.raises(ValueError, match="not the expected"):
+            TextureModel.from_part(replace(part, arrays=part.arrays | {key: damage(array)}))
+
+
 @pytest.mark.parametrize(("scenes", "fault"), [(100, "too sharp"), (3, None)])
 def test_few_scenes_need_a_larger_difference_to_be_named(scenes, fault):
     real = np.repeat(1 + PERCENTILES[:, None] / 50, 5, 1)
