@@ -19,7 +19,7 @@ from benchmarks.corpus import CORPUS
 from benchmarks.render_faults import ALIASED, FAULTS, Frames, halved
 from examples.simulator.renderer import draw
 from pytest_realism import models
-from pytest_realism.api import Project
+from pytest_realism.api import Project, load_reference
 from pytest_realism.arrays import Floats, Pixels
 from pytest_realism.embedding.encoder import Encoder
 from pytest_realism.gate.result import Result
@@ -30,6 +30,7 @@ FRAMES = 40
 RENDERER = "Example renderer"
 FOLDERS = {"CARLA": "rendered/carla", "FRIDA": "rendered/frida2"}
 CONDITIONS = {"CARLA": "clear", "FRIDA": "fog", RENDERER: "clear"}
+REFERENCE = load_reference("builtin:roads")
 FRECHET_ENCODER = "facebook/dinov2-small"
 
 
@@ -110,7 +111,7 @@ class Gate:
     def run(self, frames: Frames, suffix: str = ".bmp", **settings: Any) -> Result:
         with on_disk(frames, suffix) as folder:
             project = Project(Path.cwd(), Settings(**settings))
-            return project.judge(folder, self.condition, thresholds=self.path)
+            return project.judge(folder, self.condition, thresholds=self.path, reference=REFERENCE)
 
     def record(self, *runs: Frames, **settings: Any) -> Gate:
         for frames in runs:
