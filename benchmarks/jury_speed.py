@@ -10,11 +10,13 @@ from pathlib import Path
 
 import pytest_realism
 from benchmarks.markdown import publish, table
+from pytest_realism.jury import exchange
 from tests.jury.server import JUDGES, Server, fog
 from tests.pictures import folder_of, thresholds
 
 PAIRS = 40
 SIZE = (1280, 720)
+YES = {"explanation": "Fog.", "convincing": True, "scene_kept": True}
 
 
 def seconds(root: Path, cache: str, urls: list[str], more: str = "", sample: int = PAIRS) -> float:
@@ -28,6 +30,7 @@ def seconds(root: Path, cache: str, urls: list[str], more: str = "", sample: int
     keys = {"originals": root / "clear", "thresholds": gate, "cache_dir": root / cache}
     result = pytest_realism.measure(root / "fog", "fog", live=True, **keys)
     assert result.frames.count.value == PAIRS
+    exchange._fitted.cache_clear()  # Each way of calling encodes its own images.
     start = time.perf_counter()
     assert result.jury.acceptance.n == 3 * sample
     return time.perf_counter() - start
@@ -39,7 +42,10 @@ def main() -> None:
         root = Path(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
         folder_of(root / "clear", range(PAIRS), size=SIZE)
         folder_of(root / "fog", range(PAIRS), fog, SIZE)
-        urls = [stack.enter_context(Server(delay=1)).url for _ in JUDGES]
+        servers = [stack.enter_context(Server(delay=1)) for _ in JUDGES]
+        for server in servers:  # Looking at the pictures would use the cores being timed.
+            server.script = lambda call: call.reply(YES)
+        urls = [server.url for server in servers]
         seconds(root, "imports", urls, sample=1)
         times = {
             "Default: 16 at a time for each provider": seconds(root, "default", urls),

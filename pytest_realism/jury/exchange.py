@@ -6,6 +6,7 @@ import functools
 import io
 import json
 import re
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -21,12 +22,17 @@ MAX_SIDE = 1568
 MOST_IMAGE_BYTES = 3.5 * MB
 LONGEST_REPLY = 100_000
 _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
+# Judges that want one picture at once share its encoding, and few 8K frames are open at a time.
+_ENCODING = [threading.Lock() for _ in range(4)]
 
 
 def request_for(question: Question) -> Request:
     side = int(question.judge.table.get("max_side", MAX_SIDE))
-    images = tuple(_fitted(picture, side) for picture in question.pictures)
-    return Request(question.prompt.text, question.prompt.schema, images)
+    images = []
+    for picture in question.pictures:
+        with _ENCODING[hash(picture) % len(_ENCODING)]:
+            images.append(_fitted(picture, side))
+    return Request(question.prompt.text, question.prompt.schema, tuple(images))
 
 
 def verdict_from(question: Question, reply: Reply, redact: Callable[[str], str]) -> Verdict:
@@ -51,7 +57,7 @@ def verdict_from(question: Question, reply: Reply, redact: Callable[[str], str])
     )
 
 
-@functools.lru_cache(maxsize=64)
+@functools.lru_cache(maxsize=128)
 def _fitted(picture: Picture, side: int) -> bytes:
     """Made from the pixels, so a judge gets no file name, camera or GPS position."""
     image = Image.fromarray(read_pixels(picture.frame))
