@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 import pytest_realism
-from pytest_realism.errors import Inconclusive, InputError
+from pytest_realism.errors import Inconclusive, InputError, SetupError
 from pytest_realism.jury import Reply, protocol, register_judge
 from tests.pictures import folder_of, thresholds
 
@@ -106,9 +106,9 @@ def test_without_originals_frames_pair_by_name_or_not_at_all(judges, tmp_path):
 
 
 def test_the_budget_and_replay_cover_the_whole_comparison(judges):
-    with pytest.raises(Inconclusive, match=r"(?s)openai, fog \(set 1 of 3\).*needs 30 calls"):
+    with pytest.raises(SetupError, match=r"(?s)openai, fog \(set 1 of 3\).*needs 30 calls"):
         compare(live=False)
-    with pytest.raises(pytest_realism.RealismError, match="budget of 70"):
+    with pytest.raises(SetupError, match="budget of 70"):
         compare(max_calls=70)
     assert sum(judge.calls for judge in judges.values()) == 60
 
