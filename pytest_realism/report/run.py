@@ -71,7 +71,7 @@ class Run:
     @property
     def provenance(self) -> Document:
         facts = (e.document["provenance"] for gate in self.worst_first for e in gate.exhibits)
-        git = next(facts, {}).get("git")
+        git = next((own["git"] for own in facts), None)
         return {"time": self.time, "version": pytest_realism.__version__, "git": git}
 
     def to_json(self) -> Document:

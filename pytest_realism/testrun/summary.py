@@ -11,7 +11,7 @@ import pytest
 from pytest_realism.errors import RealismError
 from pytest_realism.features.store import trim_features
 from pytest_realism.report.terminal import explain, headline, printable
-from pytest_realism.testrun.options import settings_of
+from pytest_realism.testrun.options import report_folder, settings_of
 
 
 def finish_run(config: pytest.Config, reports: list[pytest.TestReport]) -> None:
@@ -36,3 +36,5 @@ def write_summary(terminal: Any, reports: list[pytest.TestReport]) -> None:
         terminal.line(headline(document))
         for note in document["notes"]:
             terminal.line(printable(f"  note  {note}"))
+    if any(d["verdict"] == "fail" for _, d in gates) and not report_folder(terminal.config):
+        terminal.line("To see the worst frames, add: --realism-report report")

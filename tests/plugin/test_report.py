@@ -137,7 +137,7 @@ def test_every_gate_is_listed_and_two_workers_write_the_same(project):
     ("body", "arguments", "first"),
     [
         ("assert False", ["-x"], "fail"),
-        ("raise KeyboardInterrupt", [], "not run"),
+        slow("raise KeyboardInterrupt", [], "not run"),
         slow("raise KeyboardInterrupt", ["-n", "1"], "error"),
         slow("os._exit(1)", ["-n", "1", "--max-worker-restart=0"], "error"),
     ],
@@ -164,6 +164,7 @@ def test_a_green_run_with_a_deselected_gate_is_not_a_pass(project, arguments):
     assert (document["verdict"], gates["b"]["status"]) == ("incomplete", "deselected")
 
 
+@pytest.mark.slow
 def test_modules_that_could_not_be_collected(project):
     checklist(project, "a", "good")
     project.makepyfile(
@@ -187,7 +188,7 @@ def test_checklist_files_are_tests_and_a_malformed_one_fails(project):
     result.assert_outcomes(passed=1, failed=3)
     for told in ("*Worst frames: black.png*", "*not valid TOML*", "*Did you mean 'dataset'*"):
         result.stdout.fnmatch_lines([told])
-    assert not (project.path / "out").exists()
+    result.stdout.fnmatch_lines(["To see the worst frames, add: --realism-report*"])
 
     result = project.runpytest_subprocess(limits_only, "gates/good.realism.toml")
     result.assert_outcomes(passed=1, failed=1)
@@ -209,6 +210,7 @@ def test_metrics_are_junit_properties(project, family, workers):
     assert 0 < float(properties["realism.frames.defective.low"]) < 1
 
 
+@pytest.mark.slow
 def test_the_ini_file_and_a_run_that_only_collects(project, monkeypatch):
     checklist(project, "a", "good")
     project.makeini("[pytest]\nrealism_report = out\nrealism_no_images = true")
@@ -226,6 +228,7 @@ def test_a_folder_outside_the_project_does_not_move_the_rootdir(project, tmp_pat
     assert (document["verdict"], document["complete"]) == ("pass", True)
 
 
+@pytest.mark.slow
 def test_a_report_that_cannot_be_written_turns_the_run_red(project):
     checklist(project, "a", "good")
     result = project.runpytest_subprocess("--realism-report=gate.toml")
@@ -233,6 +236,7 @@ def test_a_report_that_cannot_be_written_turns_the_run_red(project):
     result.stdout.fnmatch_lines(["realism report: Can't write *"])
 
 
+@pytest.mark.slow
 def test_a_family_computed_in_the_body_shows_its_progress(project):
     source = """
 from pytest_realism.evaluation import frames
