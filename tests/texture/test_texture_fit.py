@@ -176,5 +176,5 @@ def test_the_papers_form_from_the_command_line(tmp_path, cli):
         for name, draw in (("photographs", photographed), ("renders", rendered))
     )
     assert real.texture.details["form"] == network
-    assert real.texture.faithful.value > 0.6
-    assert fake.texture.unfaithful.value > 0.6
+    assert real.texture.faithful.value > real.texture.unfaithful.value + 0.2
+    assert fake.texture.unfaithful.value > fake.texture.faithful.value + 0.2
