@@ -29,6 +29,8 @@ _SCORES = [f"texture.{name}" for name in CRITERIA]
 _FUSED = [f"texture.{mass}" for mass in belief.MASSES]
 _SIZE_RULE = f"at least {NARROWEST} px wide, with no side over {LONGEST_SHAPE} times the other"
 _OWN_FIT = "Fit a reference on your own frames with `realism fit --synthetic`"
+_NEAR_CHANCE = f"the scoring is near chance on frames that the fit did not see. {_OWN_FIT}"
+_UNLIKE = "the frames are unlike any that the heads met. Add such frames to the fit"
 
 
 def extractors(subject: Subject) -> list[Extractor]:
@@ -124,6 +126,16 @@ def _add_fused(
             "reliability": reliability[name],
             **dict(zip(belief.MASSES, masses.round(4).tolist(), strict=True)),
         }
+    _add_doubts(evidence, fusion, alike, scored)
+
+
+def _add_doubts(evidence: Evidence, fusion: Fusion, alike: float, scored: float) -> None:
+    for name in LEARNED:
+        metric = f"texture.{name}"
+        if 1 - fusion.reliability[name] > belief.MOST_UNCERTAINTY:
+            evidence.doubts[metric] = _NEAR_CHANCE
+        elif not fusion.vouched and evidence.metrics[metric].value > 0.5:
+            evidence.doubts[metric] = _UNLIKE
     if fusion.vouched < 1:
         evidence.notes.append(
             f"Only {alike:.0%} of the frames have texture like the reference's real frames, so "
@@ -138,9 +150,9 @@ def _why_uncertain(fusion: Fusion, scored: float) -> str:
     if scored < 0.5:
         return f"most frames are too small to score. Give frames {_SIZE_RULE}"
     if max(fusion.reliability.values()) < 0.3:
-        return f"its scores are near chance on frames that the fit did not see. {_OWN_FIT}"
+        return _NEAR_CHANCE
     if fusion.vouched < 0.5:
-        return "the frames are unlike any that the heads met. Add such frames to the fit"
+        return _UNLIKE
     return "the scores are near tau. Add frames, or limit another family"
 
 

@@ -47,7 +47,7 @@ def changed(draw, change):
 
 def test_photographs_pass_and_renders_fail_with_a_diagnosis(tmp_path, check):
     result = check(written(tmp_path / "real", photographed, UNSEEN), FAITHFUL)
-    assert result.texture.glcm.value > 0.8
+    assert result.texture.dct.value > 0.8
     assert result.texture.faithful.low <= result.texture.faithful.value
     with pytest.raises(GateFailed, match=r"Too little sensor noise: .*\d grey levels"):
         check(written(tmp_path / "fake", rendered, UNSEEN), FAITHFUL)
@@ -73,6 +73,13 @@ def test_a_simulator_that_the_heads_never_met_is_not_vouched_for(tmp_path, evide
     assert values(found)["faithful"] == 0
     assert found.masses[:, 0].max() == 0
     assert "unlike any that the heads met" in found.doubts["texture.faithful"]
+    assert "texture.dct" in found.doubts
+
+
+def test_a_limit_on_a_score_with_no_reliability_cannot_pass(tmp_path, check):
+    folder = written(tmp_path / "real", photographed, UNSEEN)
+    with pytest.raises(Inconclusive, match=r"near chance.*--synthetic"):
+        check(folder, "limits.texture.lbp = { min = 0.6 }", "texture.reliability.lbp = 0.05")
 
 
 def test_stated_tau_and_reliabilities_give_the_papers_fusion(tmp_path, evidence):
