@@ -12,6 +12,7 @@ import os
 import shutil
 import sqlite3
 import tempfile
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,6 +22,8 @@ import diskcache
 from diskcache.core import DBNAME, DEFAULT_SETTINGS, ENOVAL, METADATA, MODE_RAW
 
 from pytest_realism.errors import SetupError
+
+_KEYS_A_QUERY = 500
 
 
 class _RefusedRow(Exception):
@@ -87,9 +90,25 @@ class Store:
     def get(self, key: str) -> str | None:
         return self.get_many([key])[0]
 
-    def get_many(self, keys: Iterable[str]) -> list[str | None]:
-        with self.transaction():
-            return [self._database.get(key, retry=True) for key in keys]
+    def get_many(self, keys: Iterable[str], *, used_since: float = 0) -> list[str | None]:
+        """Rows last used before `used_since` are marked as used now, which `trim` goes by.
+
+        diskcache's own `get` would take the write lock for every row, and make readers queue.
+        """
+        wanted, found = list(keys), {}
+        with self._explained():
+            for start in range(0, len(wanted), _KEYS_A_QUERY):
+                block = wanted[start : start + _KEYS_A_QUERY]
+                among = f"key IN ({','.join('?' * len(block))})"
+                select = (
+                    f"SELECT key, access_time < ?, mode, filename, value FROM Cache WHERE {among}"
+                )
+                rows = self._database._sql(select, (used_since, *block)).fetchall()
+                found |= {key: self._database.disk.fetch(*row, False) for key, _, *row in rows}
+                if any(stale for _, stale, *_ in rows):
+                    touch = f"UPDATE Cache SET access_time = ? WHERE {among}"
+                    self._database._sql_retry(touch, (time.time(), *block))
+        return [found.get(key) for key in wanted]
 
     def set(self, key: str, value: str) -> None:
         self.set_many([(key, value)])

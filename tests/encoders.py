@@ -24,6 +24,8 @@ def save_tiny(kind, folder, seed=0):
                 text_config=SIZES, vision_config=vision, projection_dim=24
             )
             model = transformers.CLIPModel(config)
+        elif kind == "vit":
+            model = transformers.ViTForImageClassification(transformers.ViTConfig(**SIZES))
         else:
             config = transformers.DINOv3ViTConfig(**SIZES, patch_size=32, num_register_tokens=4)
             model = transformers.DINOv3ViTModel(config)

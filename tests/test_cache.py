@@ -109,7 +109,7 @@ def test_trimming_spares_what_this_run_used(opened):
     store = opened(tracks_use=True)
     store.set_many((str(number), "x" * 5000) for number in range(500))
     started = time.time()
-    store.get_many(["3", "4"])
+    store.get_many(["3", "4"], used_since=started)
     store.trim(0, unused_since=started)
     assert sorted(key for key, _ in store.items()) == ["3", "4"]
     assert store.size() < 200_000

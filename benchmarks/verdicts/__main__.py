@@ -5,19 +5,21 @@ from __future__ import annotations
 import functools
 import sys
 
+import numpy as np
+
 from benchmarks.builtin import training_examples
 from benchmarks.corpus import read_corpus
 from benchmarks.markdown import DOCS, publish, table
 from benchmarks.verdicts import distances, formats, tables, trials
 from benchmarks.verdicts.cases import all_cases
-from benchmarks.verdicts.folds import Fold, vectors_of, without
+from benchmarks.verdicts.folds import FEATURES, Fold, vectors_of, without
 from benchmarks.verdicts.ranking import ranking_table
 from benchmarks.verdicts.same_camera import same_camera_table
 from benchmarks.verdicts.trials import PRESET
 from pytest_realism.gate.thresholds import load_thresholds
 
 PAGE = "accuracy.md"
-JURY_FRAMES = 5  # The judge takes about a second a frame.
+JURY_FRAMES = 3  # The judge takes seconds a frame.
 CORPUS = read_corpus()
 TRAINING = training_examples(CORPUS)
 CASES = all_cases(CORPUS, TRAINING)
@@ -71,7 +73,11 @@ def saving() -> None:
         fold = fold_without(case.unseen)
         before = trials.preset_verdict(case.pool, case.condition, fold)
         for name, frames in formats.saved_again(case.pool).items():
-            changed = trials.preset_verdict(frames, case.condition, fold) != before
+            # A copy with the very same pixels has the same features, so it is not embedded again.
+            same = np.array_equal(
+                *(FEATURES.survey(e.frames).pixel_digests for e in (frames, case.pool))
+            )
+            changed = not same and trials.preset_verdict(frames, case.condition, fold) != before
             changes.setdefault(name, []).append(f"{case.source} {case.condition}" * changed)
     changes["All"] = [change for each in changes.values() for change in each]
     rows = [
@@ -90,6 +96,7 @@ def jury() -> None:
     done = [
         trials.run_jury(case, case.draws(JURY_FRAMES, count=1)[0], fold_without(case.unseen))
         for case in UNMIXED
+        if case.family != "false condition" or case.source == "bdd100k"
     ]
     trials.set_limits(done)
     publish(PAGE, "jury", tables.methods(done, list(done[0].verdicts)))

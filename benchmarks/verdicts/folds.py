@@ -36,6 +36,8 @@ ENCODERS = [Encoder(models.resolve(name)) for name in DEFAULT_ENCODERS]
 # Generative edits lie between filters and photographs, and should mostly pass. So the limit on
 # embedding.photographic sits this far from the best must-fail set towards the worst real one.
 INTO_THE_GAP = 0.25
+# A change to these files makes the cached folds stale.
+FITTING_CODE = ("*/fit.py", "*/training.py", "*/probe.py", "*/gaussian.py", "*/heads.py")
 
 
 @dataclass(frozen=True)
@@ -65,8 +67,8 @@ class Fold:
 
     def _digest(self) -> str:
         package = Path(pytest_realism.__file__).parent
-        code = [Path(__file__), *package.glob("embedding/*.py"), *package.glob("texture/*.py")]
-        made_from = [frame.key for frame in self.examples.frames], CAPTIONS
+        code = [path for pattern in FITTING_CODE for path in package.glob(pattern)]
+        made_from = [frame.key for frame in self.examples.frames], CAPTIONS, INTO_THE_GAP
         return digest_of(repr(made_from) + "".join(path.read_text() for path in sorted(code)))[:16]
 
 

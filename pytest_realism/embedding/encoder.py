@@ -22,6 +22,8 @@ PREPROCESSING = "squeeze-bicubic/1"
 SIDE = 224
 # Of a language-aligned model only the vision tower is loaded.
 _TOWERS = {"siglip": "SiglipVisionModel", "clip": "CLIPVisionModelWithProjection"}
+_PREPROCESSOR = "preprocessor_config.json"
+_IMAGENET = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
 _LOADING = threading.Lock()
 
 
@@ -46,7 +48,9 @@ class Encoder(Extractor):
         batch = torch.from_numpy(np.stack(prepared)).to(network.device).permute(0, 3, 1, 2)
         with models.loading(self.model), torch.inference_mode():
             output = network(pixel_values=((batch / 255 - mean) / deviation).to(network.dtype))
-            pooled = output.image_embeds if "image_embeds" in output else output.pooler_output
+            pooled = output.get("image_embeds", output.get("pooler_output"))
+            if pooled is None:
+                pooled = output.last_hidden_state[:, 0]
         vectors = torch.nn.functional.normalize(pooled.flatten(1).float()).cpu().numpy()
         if not np.isfinite(vectors).all():
             raise SetupError(f"{self.model.name} gave NaN. Check its weights, or use float32.")
@@ -83,9 +87,11 @@ def _load(model: Model, wanted_device: str, precision: str) -> tuple[Any, Any, A
 
     device = models.choose_device(wanted_device)
     config = _settings_file(model, "config.json")
-    kind = config.get("model_type", "").removesuffix("_vision_model")
-    # A full CLIP model states its projection's width beside the tower's config, not inside it.
-    extra = {key: config[key] for key in ("projection_dim",) if kind == "clip" and key in config}
+    kind, extra = config.get("model_type", ""), {}
+    if kind == "clip" and "projection_dim" in config:  # It is stated beside the tower's config.
+        extra["projection_dim"] = config["projection_dim"]
+    if kind == "vit":  # Its published weights have no pooler, so its class token is used.
+        extra["add_pooling_layer"] = False
     with models.loading(model), models.quiet_transformers():
         network, report = getattr(transformers, _TOWERS.get(kind, "AutoModel")).from_pretrained(
             models.locate(model),
@@ -98,9 +104,10 @@ def _load(model: Model, wanted_device: str, precision: str) -> tuple[Any, Any, A
         if missing := sorted(report["missing_keys"]):
             raise SetupError(
                 f"{model.name} has no weights for {missing[0]}, so its embedding would be "
-                "random. Use a SigLIP, CLIP, DINO or ResNet encoder."
+                "random. Use a SigLIP, CLIP, DINO, ViT or ResNet encoder."
             )
-        scaling = _settings_file(model, "preprocessor_config.json")
+        stated = (models.locate(model) / _PREPROCESSOR).exists()
+        scaling = _IMAGENET | (_settings_file(model, _PREPROCESSOR) if stated else {})
         mean, deviation = (
             torch.tensor(scaling[key], device=device).view(1, -1, 1, 1)
             for key in ("image_mean", "image_std")

@@ -14,6 +14,8 @@ SOURCES = ("embedding", "texture", "jury")
 DEFAULT_SOURCES = ("embedding",)
 # A source that can't give masses, or doubts them, says so under this key.
 MASSES = "masses"
+# In the details when the only doubt is that the fusion is nearly all uncertainty.
+UNDECIDED = "undecided"
 
 
 def sources(subject: Subject) -> list[str]:
@@ -56,6 +58,7 @@ def measure(subject: Subject, stated: dict[str, Evidence]) -> Evidence:
 
     doubts = [source.doubts[MASSES] for source in stated.values() if MASSES in source.doubts]
     if not doubts and not evidence.metrics["belief.uncertain"].value <= belief.MOST_UNCERTAINTY:
+        evidence.details[UNDECIDED] = True
         doubts.append(
             f"nearly all belief from {listed(stated)} is uncertainty. Add a source, or give these "
             "a reference or controls that measure their reliability"

@@ -71,7 +71,8 @@ class Features:
         self._store.set_many((_key(f, e), _encoded(row)) for f, e, row in rows)
 
     def _stored(self, pairs: Sequence[tuple[Frame, Extractor]]) -> list[Floats | None]:
-        return [_decoded(text) for text in self._store.get_many(_key(f, e) for f, e in pairs)]
+        keys = (_key(frame, extractor) for frame, extractor in pairs)
+        return list(map(_decoded, self._store.get_many(keys, used_since=self.settings.started)))
 
     def _read(self, pairs: Sequence[tuple[Frame, Extractor]]) -> list[Floats]:
         rows = [row for row in self._stored(pairs) if row is not None]

@@ -34,7 +34,7 @@ GUIDANCE = {
 }
 # A small model follows one short question, and is lost in a list of criteria.
 _SETTING = {
-    "clear": "on a clear day",
+    "clear": "in daylight, in dry and clear weather",  # "A clear day" makes it refuse clouds.
     "fog": "in fog",
     "rain": "in rain",
     "snow": "in snow",

@@ -55,6 +55,11 @@ def test_the_papers_architectures_load_from_folders(tiny):
     assert [embed(name, picture(0)).shape for name in tiny.encoders] == [(1, 24), (1, 32)]
 
 
+def test_a_classifier_with_no_pooler_and_no_processor_still_embeds(tmp_path):
+    (save_tiny("vit", tmp_path) / "preprocessor_config.json").unlink()
+    assert embed(tmp_path, picture(0)).shape == (1, 32)
+
+
 def test_changed_weights_are_named(tmp_path):
     model = models.resolve(str(save_tiny("dinov3", tmp_path)))
     save_tiny("dinov3", tmp_path, seed=1)

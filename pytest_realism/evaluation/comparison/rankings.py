@@ -12,6 +12,7 @@ from pytest_realism.arrays import Floats
 from pytest_realism.evaluation.comparison.lineup import Lineup, joint_scenes
 from pytest_realism.evaluation.comparison.ranking import Ranking, Table, rank
 from pytest_realism.evaluation.evidence import Evidence
+from pytest_realism.evaluation.fusion import UNDECIDED
 from pytest_realism.jury.agreement import frame_means
 from pytest_realism.metrics import family_of, for_encoder
 
@@ -84,8 +85,10 @@ def _by_condition(
         found = {name: m.evidence(family_of(metric)) for name, m in lineup.measurements.items()}
         tables.append(lineup.table([scores(*item) for item in found.items()], scene_of))
         ranking = rank(tables[-1], methods, metric, lineup.condition, jury)
+        # One method on the fence still ranks between the others. All on it, nothing is known.
+        decided = {name: e for name, e in found.items() if UNDECIDED not in e.details} or found
         doubts = [
-            f"for {name}, {e.doubts[metric]}" for name, e in found.items() if metric in e.doubts
+            f"for {name}, {e.doubts[metric]}" for name, e in decided.items() if metric in e.doubts
         ]
         if not ranking.scenes:
             doubts.append("no original has a score for every method")
