@@ -37,7 +37,8 @@ def run_on_cluster(jobs: list[Job], batch_size: int | None, address: str) -> Ite
                 if not running:
                     return
                 try:
-                    done, running = distributed.wait(running, 10, "FIRST_COMPLETED")
+                    with client.as_current():
+                        done, running = distributed.wait(running, 10, "FIRST_COMPLETED")
                 except TimeoutError:
                     continue
                 yield from (future.result() for future in done)
