@@ -66,7 +66,7 @@ def combine_each(sources: Iterable[Floats]) -> Floats:
     for_mass = (faithful + uncertain).prod(0) - open_mass
     against = (unfaithful + uncertain).prod(0) - open_mass
     fused = np.stack([for_mass, against, open_mass, 1 - for_mass - against - open_mass], -1)
-    return np.clip(fused, 0, 1)
+    return np.asarray(np.clip(fused, 0, 1))
 
 
 def calibrate(scores: ArrayLike, boundary: float = 0.5, tau: float = TAU) -> Floats:

@@ -95,7 +95,7 @@ class Store:
 
         diskcache's own `get` would take the write lock for every row, and make readers queue.
         """
-        wanted, found = list(keys), {}
+        wanted, found = list(keys), dict[str, str]()
         with self._explained():
             for start in range(0, len(wanted), _KEYS_A_QUERY):
                 block = wanted[start : start + _KEYS_A_QUERY]

@@ -113,7 +113,7 @@ def _by_scene(values: ArrayLike, scenes: ArrayLike) -> tuple[Floats, Floats]:
     numbers = np.asarray(values, np.float64)
     _, index = np.unique(np.asarray(scenes), return_inverse=True)
     order = np.argsort(numbers, kind="stable")
-    totals = np.bincount(index[order], numbers[order])
+    totals = np.bincount(index[order], numbers[order]).astype(np.float64)
     sizes = np.bincount(index).astype(np.float64)
     canonical = np.lexsort((totals, sizes))
     return totals[canonical], sizes[canonical]

@@ -74,8 +74,8 @@ def _clusters(
     leader = np.arange(len(distinct))
     links = []
     if joined is not None:
-        _, first, group = np.unique(joined, return_index=True, return_inverse=True)
-        links.append(np.stack([position, position[first[group]]]))
+        _, first, clip = np.unique(joined, return_index=True, return_inverse=True)
+        links.append(np.stack([position, position[first[clip]]]))
     for block in _neighbourhoods(thumbnails, describe):
         if chained:
             group = _components(len(block), np.stack(np.nonzero(alike(thumbnails[block]))))

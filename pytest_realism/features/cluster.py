@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
+from typing import Any
 
 from pytest_realism.errors import SetupError, import_extra
 from pytest_realism.features.extractor import Job, Rows, finish_batch, prepare_job
@@ -26,7 +27,7 @@ def run_on_cluster(jobs: list[Job], batch_size: int | None, address: str) -> Ite
     size = batch_size or _BATCH
     batches = (jobs[start : start + size] for start in range(0, len(jobs), size))
     with client:
-        running = set()
+        running: set[Any] = set()
         try:
             while True:
                 client.wait_for_workers(1, timeout=WORKER_SECONDS)

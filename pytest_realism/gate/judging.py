@@ -30,7 +30,7 @@ def judge_limits(measurement: Measurement, thresholds: Thresholds) -> tuple[list
                 left_out.append(limit.reported_as)
                 continue
             raise InputError(f"{thresholds.name} limits {_why_undefined(limit, evidence)}")
-        for group, part in {None: measurement, **measurement.groups}.items():
+        for group, part in [(None, measurement), *measurement.groups.items()]:
             rule = _judge(limit, part, group)
             if rule.status == "fail":
                 rule = _with_waivers(rule, limit, part, thresholds, measurement.subject.digest)

@@ -106,6 +106,8 @@ def _explained(error: ValidationError) -> str:
                 _KINDS[kind] for kind in ([rule] if isinstance(rule, str) else rule)
             )
             return f"`{where}` must be {kinds}, not {repr(found)[:80]}."
+        case "const":
+            return f"`{where}` can't be {repr(found)[:80]}. Write: {where} = {rule}"
         case "enum":
             return f"`{where}` can't be {repr(found)[:80]}. {did_you_mean(str(found), rule)}"
     return f"`{where}`: {error.message[:200]}."

@@ -97,4 +97,4 @@ def _tile_agreement(old: np.ndarray, new: np.ndarray) -> Floats:
 def _tile_shifts(count: int) -> Ints:
     """For each move of two borders, the place in `_tile_agreement` of each tile between them."""
     along = (np.arange(count) + 0.5) / count
-    return np.rint(_MOVES @ np.stack([1 - along, along])).astype(int) + _REACH
+    return np.asarray(np.rint(_MOVES @ np.stack([1 - along, along])).astype(int) + _REACH)

@@ -154,3 +154,23 @@ def test_the_first_format_opens_for_good(tmp_path):
     assert (result.embedding.condition.value, result.frames.leaked.value) == (1, 0)
     assert result.embedding.photographic.value > 0.5
     assert result.texture.faithful.value > result.texture.unfaithful.value
+
+
+@pytest.mark.parametrize("count", [20, 100, 500])
+def test_unseen_real_frames_pass_at_any_count(tiny, tmp_path, count):
+    data = folder_of(tmp_path, range(1000, 1000 + count))
+    assert check(data, "day", reference=tiny.path, thresholds=SAME_CAMERA).verdict == "pass"
+
+
+def test_six_frames_show_their_count_and_a_wide_interval(tiny, tmp_path):
+    typical = measure(folder_of(tmp_path, range(6)), "day", reference=tiny.path).embedding.typical
+    assert typical.n == 6
+    assert typical.high - typical.low > 0.35
+
+
+def test_a_night_frame_that_is_mostly_black_is_scored(tiny, tmp_path):
+    frame = picture(0)
+    frame[:45] = 0
+    result = measure(save(tmp_path / "night.png", frame), "dusk", reference=tiny.path)
+    assert np.isfinite(result.embedding.distance.value)
+    assert result.frames.defective.value == 0
