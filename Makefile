@@ -30,7 +30,7 @@ test: $(READY)
 test-slow: $(READY)
 	$(BIN)/pytest -m slow
 
-test-versions: $(READY)
+test-versions:
 	.ci/versions
 
 lint: $(READY)

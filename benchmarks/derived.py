@@ -11,13 +11,14 @@ from PIL import Image
 
 from benchmarks import filters
 from benchmarks.rule_based import WORK
-from pytest_realism.arrays import Pixels
+from pytest_realism.arrays import Flags, Pixels
 from pytest_realism.dataset.decode import read_pixels
 from pytest_realism.dataset.examples import Examples
 from pytest_realism.dataset.frame import Frame
 from pytest_realism.files import digest_file
 
 Change = Callable[[Pixels, np.random.Generator], Pixels]
+PAINTED = "painted"
 PAINTED_PER_SOURCE = 12  # for each condition
 
 
@@ -46,11 +47,15 @@ def joined(*parts: Examples) -> Examples:
     return Examples(frames, *(np.concatenate([getattr(p, c) for p in parts]) for c in columns))
 
 
+def is_painted(examples: Examples) -> Flags:
+    return np.char.startswith(examples.sources, PAINTED)
+
+
 def painted_weather(corpus: Examples) -> Examples:
     """Our own filters over clear frames of every real source."""
     clear = corpus.subset(corpus.real & (corpus.conditions == "clear"))
     parts = []
-    for seed, condition in enumerate(("fog", "rain", "snow", "night")):
+    for seed, condition in enumerate(("fog", "rain", "snow", "night", "clear")):
         random = np.random.default_rng(seed)
         chosen = [
             random.permutation(np.flatnonzero(clear.sources == source))[:PAINTED_PER_SOURCE]
@@ -61,5 +66,8 @@ def painted_weather(corpus: Examples) -> Examples:
             f"painted-{condition}",
             lambda pixels, random, condition=condition: filters.paint(pixels, condition, random),
         )
-        parts.append(relabel(made, kinds="filtered", sources="painted", conditions=condition))
+        # No library supplies slips. One source for each camera lets the fit hold out whole cameras.
+        sources = np.char.add(f"{PAINTED} ", made.sources) if condition == "clear" else PAINTED
+        made = replace(made, sources=np.full(len(made), sources))
+        parts.append(relabel(made, kinds="filtered", conditions=condition))
     return joined(*parts)

@@ -1,7 +1,8 @@
 """Weather painted over photographs, to teach the probe what a filter looks like.
 
 A probe that has seen only renders calls any filtered photograph real. These are wide, random
-families of such filters, so that it does not learn the quirks of one library.
+families of such filters, so that it does not learn the quirks of one library. For clear there is
+no weather to paint, so it learns the two commonest slips in saving a frame.
 """
 
 from __future__ import annotations
@@ -16,6 +17,7 @@ Random = np.random.Generator
 
 def paint(pixels: Pixels, condition: str, random: Random) -> Pixels:
     styles = {
+        "clear": (_upside_down, _swapped, _swapped),
         "fog": (_veil, _clouds, _clouds, _patches),
         "rain": (_streaks, _streaks, _drizzle, _drizzle),
         "snow": (_flakes, _flakes, _bleach),
@@ -41,6 +43,15 @@ def _noise(image: Floats, random: Random, cells: int) -> Floats:
 def _blurred(image: Floats, radius: float) -> Floats:
     picture = Image.fromarray(np.clip(image, 0, 255).astype(np.uint8))
     return np.asarray(picture.filter(ImageFilter.GaussianBlur(radius)), np.float32)
+
+
+def _upside_down(image: Floats, random: Random) -> Floats:
+    return image[::-1]
+
+
+def _swapped(image: Floats, random: Random) -> Floats:
+    """BGR saved as RGB."""
+    return image[..., ::-1]
 
 
 def _veil(image: Floats, random: Random) -> Floats:

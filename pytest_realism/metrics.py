@@ -65,6 +65,11 @@ _ALL = [
     ),
     Metric("embedding.typical", "higher", "share of frames as close as held-out real frames"),
     Metric(
+        "embedding.outlying",
+        "lower",
+        "share of frames so far from real ones that the probes can't speak for them",
+    ),
+    Metric(
         "embedding.photographic",
         "higher",
         "probability of being a photograph, not a render or a filter over one",

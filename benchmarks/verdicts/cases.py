@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from benchmarks import filters
-from benchmarks.derived import derive, joined
+from benchmarks.derived import derive, is_painted, joined
 from pytest_realism.dataset.examples import Examples
 
 SET_SIZE = 40
@@ -61,7 +61,7 @@ def fog_half(examples: Examples, half: int) -> np.ndarray:
 
 
 def all_cases(corpus: Examples, training: Examples) -> list[Case]:
-    cases = _plain_cases(training.subset(training.sources != "painted"))
+    cases = _plain_cases(training.subset(~is_painted(training)))
     clear = [case for case in cases if case.family == REAL and case.condition == "clear"]
     cases += [
         replace(c, family="false condition", condition=name) for c in clear for name in ADVERSE
@@ -90,7 +90,16 @@ def spoiled_cases(clear: Case) -> list[Case]:
         "blue-tint",
         lambda p, random: np.clip(filters.tint(p, random), 0, 255).astype(np.uint8),
     )
+    few = originals.subset(np.arange(12))
+    garbled = {
+        "pure noise": derive(
+            few, "noise", lambda p, random: random.integers(0, 256, p.shape, np.uint8)
+        ),
+        "upside down": derive(few, "upside-down", lambda pixels, _: pixels[::-1]),
+        "red and blue swapped": derive(few, "swapped", lambda pixels, _: pixels[..., ::-1]),
+    }
     return [
+        *(replace(clear, family=family, pool=pool) for family, pool in garbled.items()),
         replace(clear, family="near-black night", condition="night", pool=black),
         replace(clear, family="blue tint", condition="rain", pool=blue),
         replace(clear, family="one frame repeated", repeated=True),

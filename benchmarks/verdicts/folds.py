@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import pytest_realism
+from benchmarks.derived import is_painted
 from benchmarks.priors import CAPTIONS, text_priors
 from benchmarks.rule_based import WORK
 from benchmarks.verdicts.cases import fog_half
@@ -68,7 +69,8 @@ class Fold:
     def _digest(self) -> str:
         package = Path(pytest_realism.__file__).parent
         code = [path for pattern in FITTING_CODE for path in package.glob(pattern)]
-        made_from = [frame.key for frame in self.examples.frames], CAPTIONS, INTO_THE_GAP
+        frames = [frame.key for frame in self.examples.frames]
+        made_from = frames, self.examples.sources.tolist(), CAPTIONS, INTO_THE_GAP
         return digest_of(repr(made_from) + "".join(path.read_text() for path in sorted(code)))[:16]
 
 
@@ -103,7 +105,7 @@ def fit_concatenated(
 def photographic_limit(examples: Examples, unseen: Floats) -> float:
     sets = np.char.add(examples.sources, examples.conditions)
     # Our own filters include some too faint to see, so they set no limit.
-    must_fail = ~examples.real & (examples.sources != "painted")
+    must_fail = ~examples.real & ~is_painted(examples)
     worst_real = min(unseen[sets == name].mean() for name in set(sets[examples.real]))
     best_fake = max(unseen[sets == name].mean() for name in set(sets[must_fail]))
     return round(float(best_fake + INTO_THE_GAP * (worst_real - best_fake)), 2)

@@ -23,6 +23,7 @@ ABLATED = (
     "frames",
     "embedding.photographic",
     "embedding.synthetic",
+    "embedding.outlying",
     "embedding.condition",
     "belief",
 )

@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from pytest_realism.arrays import Flags, Floats
-from pytest_realism.belief import reliability_from
+from pytest_realism.belief import assign_each, calibrate, reliability_from
 from pytest_realism.dataset.examples import Examples
 from pytest_realism.embedding.gaussian import Gaussian, shared_ridge
 from pytest_realism.embedding.model import CONCATENATED, EmbeddingModel
 from pytest_realism.embedding.space import PHOTOGRAPHIC, Scorer, Space, evidence_score
-from pytest_realism.embedding.training import Trainer, unit_scale
+from pytest_realism.embedding.training import Trainer, source_weights, unit_scale
 from pytest_realism.models import Model
 from pytest_realism.stats import wilson
 
@@ -90,15 +90,19 @@ def fit_space(
 
 
 def _reliability(space: Space, examples: Examples, unseen: Floats, carried: Carried) -> float:
-    """How surely the fusion score parts real from synthetic frames that it never saw."""
-    real, right = examples.real, unseen <= 0.5
+    """How surely the mass that it commits falls on the right side, on frames that it never saw."""
+    real, scores = examples.real, unseen.copy()
     for index in range(len(space.scorer.names)):
         chosen = np.flatnonzero(real)[space.held_out_conditions == index]
-        right[chosen] = evidence_score(space.real_scores(index)[0]) > 0.5
+        scores[chosen] = evidence_score(space.real_scores(index)[0])
+    faithful, unfaithful, _, _ = assign_each(calibrate(scores), 1).T
+    # A frame on the boundary commits nothing, so it counts neither for the source nor against it.
+    weights = (faithful + unfaithful + 1e-6) * source_weights(examples)
+    right = (scores > 0.5) == real
 
     def surely_right(side: Flags) -> float:
-        by_source = [right[examples.sources == name].mean() for name in set(examples.sources[side])]
-        return wilson(float(np.mean(sorted(by_source))), len(set(examples.scenes[side])))[0]
+        share = float(np.average(right[side], weights=weights[side]))
+        return wilson(share, len(set(examples.scenes[side])))[0]
 
     if real.all():  # With nothing synthetic to try, only its errors on real frames are known.
         return min(reliability_from(surely_right(real), surely_right(real)), carried.reliability)

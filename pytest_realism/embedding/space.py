@@ -13,6 +13,7 @@ from pytest_realism.embedding.gaussian import Gaussian
 
 # The columns of a table of scores. NaN marks a score that the reference does not define.
 DISTANCE, RELATIVE, PHOTOGRAPHIC, CONDITION = range(4)
+OUTLYING = 1.4  # times the typical limit on distance: other cameras stay inside, and noise does not
 SURELY_SYNTHETIC = 0.15  # a probability of being a photograph
 TYPICAL_QUANTILE = 0.975  # on each of two distances, so that about 95% of real frames are inside
 
@@ -60,6 +61,11 @@ def typical(scores: Floats, real: Floats) -> Flags:
     if not np.isnan(real[:, RELATIVE]).all():
         inside &= scores[:, RELATIVE] <= upper_limit(real[:, RELATIVE])
     return np.asarray(inside)
+
+
+def outlying(scores: Floats, real: Floats) -> Flags:
+    """Far from all that it was trained on, a linear probe may call anything a photograph."""
+    return np.asarray(scores[:, DISTANCE] > OUTLYING * upper_limit(real[:, DISTANCE]))
 
 
 def upper_limit(real: Floats) -> float:

@@ -83,11 +83,16 @@ def unit_scale(vectors: Floats) -> Floats:
     return np.full(vectors.shape[1], variance**-0.5, np.float32)
 
 
-def _weights(labels: Labels, examples: Examples) -> Floats:
-    """Every label weighs the same, and within one a large source does not drown a small one."""
+def source_weights(examples: Examples) -> Floats:
+    """A weight for each frame, by which a large source does not drown a small one."""
     strata = np.char.add(examples.sources, examples.conditions)
     _, stratum, sizes = np.unique(strata, return_inverse=True, return_counts=True)
-    weights = 1 / np.sqrt(sizes[stratum])
+    return np.asarray(1 / np.sqrt(sizes[stratum]))
+
+
+def _weights(labels: Labels, examples: Examples) -> Floats:
+    """Every label weighs the same."""
+    weights = source_weights(examples)
     names = np.unique(labels)
     for name in names:
         weights[labels == name] *= 1000 / len(names) / weights[labels == name].sum()

@@ -19,6 +19,7 @@ from pytest_realism.embedding.space import (
     RELATIVE,
     SURELY_SYNTHETIC,
     evidence_score,
+    outlying,
     typical,
 )
 from pytest_realism.errors import InputError
@@ -80,6 +81,8 @@ def measure(subject: Subject) -> Evidence:
     columns = {key: column for key, column in columns.items() if key in evidence.metrics}
     per_frame = {key: scores[:, column] for key, column in columns.items()}
     per_frame["embedding.typical"] = typical(scores, real).astype(float)
+    per_frame["embedding.outlying"] = outlying(scores, real).astype(float)
+    evidence.flag(chosen[outlying(scores, real)], "unlike any real frame")
     if "embedding.synthetic" in evidence.metrics:
         per_frame["embedding.synthetic"] = (scores[:, PHOTOGRAPHIC] < SURELY_SYNTHETIC) * 1.0
     evidence.scores = {key: spread_over(count, chosen, values) for key, values in per_frame.items()}
@@ -121,6 +124,7 @@ def summarise(scores: Floats, scenes: Ints, real: Floats) -> dict[str, stats.Est
         surely = scores[:, PHOTOGRAPHIC] < SURELY_SYNTHETIC
         metrics["embedding.synthetic"] = stats.share(surely, scenes)
     metrics["embedding.typical"] = stats.share(typical(scores, real), scenes)
+    metrics["embedding.outlying"] = stats.share(outlying(scores, real), scenes)
     metrics["embedding.condition"] = stats.share(scores[:, CONDITION] > 0.5, scenes)
     return metrics
 
@@ -172,7 +176,9 @@ def _gap_closed(
 def _hints(scores: Floats, looks_like: Ints, names: list[str], condition: int) -> dict[str, str]:
     hints = {
         "embedding.typical": "The frames differ from the reference's: another camera, place or "
-        "look. Distances suit a reference fitted on your own frames."
+        "look. Distances suit a reference fitted on your own frames.",
+        "embedding.outlying": "The frames are unlike anything in the reference: noise, garbled "
+        "rows or another subject. For another subject, fit your own with `realism fit`.",
     }
     if synthetic := int((scores[:, PHOTOGRAPHIC] <= 0.5).sum()):
         hints["embedding.photographic"] = hints["embedding.synthetic"] = (

@@ -147,6 +147,14 @@ def test_the_default_gate_explains_a_render(tmp_path):
         check(tmp_path, "fog")
 
 
+def test_the_default_gate_rejects_noise_that_a_probe_would_pass(tmp_path):
+    for seed in range(2):
+        noise = np.random.default_rng(seed).integers(0, 256, (360, 640, 3), np.uint8)
+        save(tmp_path / f"{seed}.png", noise)
+    with pytest.raises(GateFailed, match="unlike anything in the reference"):
+        check(tmp_path, "clear")
+
+
 def test_the_first_format_opens_for_good(tmp_path):
     """It was fitted on the example renderer's clear and fog frames, against posterised ones."""
     render(tmp_path, frames=3, seed=99, condition="fog")
