@@ -16,6 +16,7 @@ from pytest_realism.api import Project
 from pytest_realism.parts import Part
 from pytest_realism.report.document import to_document
 from pytest_realism.settings import Settings
+from tests.mutating import swapped
 from tests.pictures import thresholds
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -77,15 +78,6 @@ def test_mutated_threshold_files(project):
     assert 0 < results < COUNT
 
 
-def swapped(value, chance):
-    if not value or not isinstance(value, dict | list) or chance.random() < 0.1:
-        return chance.choice(ODD_JSON)
-    copy = value.copy()
-    place = chance.choice(list(copy) if isinstance(copy, dict) else range(len(copy)))
-    copy[place] = swapped(copy[place], chance)
-    return copy
-
-
 def bent(array, chance):
     shapes = (
         [array[:-1], array[:0], array[None], array.ravel()[:1], array[..., :-1]]
@@ -104,7 +96,7 @@ def with_a_part_changed(reference, chance):
         key = chance.choice(sorted(arrays))
         arrays[key] = bent(arrays[key], chance)
     else:
-        meta = swapped(meta, chance)
+        meta = swapped(meta, chance, ODD_JSON)
     return replace(reference, parts={**reference.parts, name: Part(arrays, meta)})
 
 

@@ -14,6 +14,7 @@ from pytest_realism.cache import feature_store, verdict_store
 from pytest_realism.jury import ledger
 from pytest_realism.jury.ledger import read_verdicts
 from tests.jury.server import JUDGES, Raw
+from tests.mutating import swapped
 from tests.pictures import save
 
 FIXTURE = Path(__file__).parents[2] / "fixtures" / "verdicts.jsonl"
@@ -110,20 +111,11 @@ def test_damaged_cache_rows_are_asked_again(gate, server, empty_cache):
 def mutated(value, chance):
     """As JSON text, with either one value swapped or a few bytes changed."""
     if chance.random() < 0.6:
-        return json.dumps(swapped(value, chance)).encode()
+        return json.dumps(swapped(value, chance, ODD_VALUES)).encode()
     content = bytearray(json.dumps(value).encode())
     start = chance.randrange(len(content))
     content[start : start + chance.choice((1, 5, 999))] = chance.randbytes(chance.randrange(3))
     return bytes(content)
-
-
-def swapped(value, chance):
-    if not value or not isinstance(value, dict | list) or chance.random() < 0.15:
-        return chance.choice(ODD_VALUES)
-    copy = value.copy()
-    place = chance.choice(list(copy) if isinstance(copy, dict) else range(len(copy)))
-    copy[place] = swapped(copy[place], chance)
-    return copy
 
 
 def test_mutated_exports_give_a_result_or_our_error(gate):
