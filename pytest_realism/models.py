@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -133,6 +135,19 @@ def choose_dtype(wanted: str, device: torch.device) -> torch.dtype:
     else:
         native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
     return torch.bfloat16 if native else torch.float32
+
+
+@functools.cache
+def is_avx2_cpu(wanted_device: str) -> bool:
+    """Whether models would run on a CPU that has AVX2 and nothing wider."""
+    from llvmlite.binding import get_host_cpu_features
+
+    features = get_host_cpu_features()
+    if not features.get("avx2") or features.get("avx512f"):
+        return False
+    # A build of torch for CPUs can find no other device, and asking it would take seconds.
+    surely = wanted_device == "cpu" or (wanted_device == "auto" and "+cpu" in version("torch"))
+    return surely or choose_device(wanted_device).type == "cpu"
 
 
 def choose_batch_size(device: torch.device) -> int:

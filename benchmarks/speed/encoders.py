@@ -1,84 +1,97 @@
-"""How near the encoders run to this machine's peak, and what lower precision would buy."""
+"""How near the encoders run to this machine's peak, and what lower precision costs in error."""
 
 from __future__ import annotations
 
-import copy
 import time
 import warnings
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.corpus import read_corpus
 from benchmarks.markdown import table
-from pytest_realism import load_reference
+from pytest_realism import load_reference, models
+from pytest_realism.arrays import Floats
 from pytest_realism.dataset.decode import read_pixels
-from pytest_realism.embedding.encoder import _load, squeeze
+from pytest_realism.dataset.frame import Frame
+from pytest_realism.embedding import pretrained
+from pytest_realism.embedding.encoder import Encoder, squeeze
 from pytest_realism.embedding.model import CONCATENATED, EmbeddingModel
 from pytest_realism.embedding.space import DISTANCE, PHOTOGRAPHIC
+from pytest_realism.features.local import run_locally
 
-FRAMES = 16
+FRAMES = 48
+MODEL = load_reference("builtin:roads").model("embedding", EmbeddingModel.from_part)
+HEADER = (
+    "Precision",
+    "Frames a second",
+    "Against float32",
+    "Share of the peak",
+    "Largest change in a frame's `photographic`",
+    "In its `distance`",
+)
 
 
 def encoders() -> str:
     corpus = read_corpus()
     # World-model frames, since some lie near the probe's boundary, where an error shows most.
-    frames = corpus.subset((corpus.sources == "vista") & (corpus.conditions == "clear")).frames
-    pixels = np.stack([squeeze(read_pixels(frame), 224) for frame in frames[:FRAMES]])
-    batch = torch.from_numpy(pixels).permute(0, 3, 1, 2) / 255
-    model = load_reference("builtin:roads").model("embedding", EmbeddingModel.from_part)
-    loaded = [_load(encoder, "cpu", "float32") for encoder in model.encoders]
-    forms = {
-        "float32": lambda net: net,
-        "bfloat16": lambda net: copy.deepcopy(net).bfloat16(),
-        "int8": _int8,
+    chosen = corpus.subset((corpus.sources == "vista") & (corpus.conditions == "clear"))
+    frames = chosen.frames[:FRAMES]
+    forms: dict[str, Callable[[list[Frame]], Floats]] = {
+        precision: partial(_as_shipped, precision) for precision in ("float32", "bfloat16")
     }
-    rows, exact, full_rate = [], None, 0.0
-    for name, convert in forms.items():
-        networks = [(convert(net), (batch - mean) / deviation) for net, mean, deviation in loaded]
-        _embed([(net, inputs[:1]) for net, inputs in networks])
+    if models.is_avx2_cpu("cpu"):
+        forms["int16"] = partial(_as_shipped, "auto")
+    forms["int8, not offered"] = partial(_through, list(map(_int8, _float_networks())))
+    rates, scores = {}, {}
+    for name, embed in forms.items():
+        embed(frames[:2])
         started = time.perf_counter()
-        vectors = _embed(networks)
-        rate = FRAMES / (time.perf_counter() - started)
-        scores = model.spaces[CONCATENATED].score(vectors, model.conditions.index("clear"))
-        exact, full_rate = (scores, rate) if exact is None else (exact, full_rate)
-        error = np.abs(scores - exact)
-        distance = (error / exact)[:, DISTANCE].max()
-        rows.append(
-            (
-                name,
-                f"{rate:.1f}",
-                f"{rate / full_rate:.2f}x",
-                f"{error[:, PHOTOGRAPHIC].max():.3f}",
-                f"{distance:.1%}",
-            )
+        vectors = embed(frames)
+        rates[name] = len(frames) / (time.perf_counter() - started)
+        scores[name] = MODEL.spaces[CONCATENATED].score(vectors, MODEL.conditions.index("clear"))
+    work, peak, exact = _gflop_a_frame(frames[0]), _peak_gflops(), scores["float32"]
+    rows = [
+        (
+            name,
+            f"{rate:.1f}",
+            f"{rate / rates['float32']:.2f}x",
+            f"{work * rate / peak:.0%}",
+            f"{np.abs(scores[name] - exact)[:, PHOTOGRAPHIC].max():.3f}",
+            f"{np.abs(scores[name] / exact - 1)[:, DISTANCE].max():.2%}",
         )
-    with FlopCounterMode(display=False) as counter:
-        for net, _, _ in loaded:
-            net(pixel_values=batch[:1])
-    reached, peak = counter.get_total_flops() * full_rate / 1e9, _peak_gflops()
-    header = (
-        "Precision",
-        "Frames a second",
-        "Against float32",
-        "Largest change in a frame's `photographic`",
-        "In its `distance`",
-    )
-    return (
-        f"{table(header, rows)}\n\nIn float32 the encoders do {reached:.0f} GFLOP/s, which is "
-        f"{reached / peak:.0%} of the {peak:.0f} that a large matrix product reaches here."
-    )
-
-
-@torch.inference_mode()
-def _embed(networks: list) -> np.ndarray:
-    pooled = [
-        torch.cat([net(pixel_values=part.to(net.dtype)).pooler_output for part in inputs.split(8)])
-        for net, inputs in networks
+        for name, rate in rates.items()
     ]
-    return np.hstack([torch.nn.functional.normalize(vectors.float()) for vectors in pooled])
+    return (
+        f"{table(HEADER, rows)}\n\nThat is on {len(frames)} generated frames, with decoding. A "
+        f"frame takes {work:.0f} billion operations, and the peak is the {peak:.0f} GFLOP/s that a "
+        "large float32 matrix product reaches here."
+    )
+
+
+def _as_shipped(precision: str, frames: list[Frame]) -> Floats:
+    both = [Encoder(model, "cpu", precision) for model in MODEL.encoders]
+    batches = run_locally([(frame, both) for frame in frames], None)
+    rows = [(encoder, row) for batch in batches for _, encoder, row in batch]
+    return np.hstack([[row for owner, row in rows if owner == encoder] for encoder in both])
+
+
+def _float_networks() -> list[torch.nn.Module]:
+    return [pretrained.load(model, "cpu", "float32") for model in MODEL.encoders]
+
+
+def _through(networks: list[torch.nn.Module], frames: list[Frame]) -> Floats:
+    squares = np.stack([squeeze(read_pixels(frame), pretrained.SIDE) for frame in frames])
+    batches, blocks = np.split(squares, range(8, len(frames), 8)), []
+    for network, model in zip(networks, MODEL.encoders, strict=True):
+        scaling = pretrained.input_scaling(model)
+        vectors = np.vstack([pretrained.embed(network, batch, scaling) for batch in batches])
+        blocks.append(vectors / np.linalg.norm(vectors, axis=1, keepdims=True))
+    return np.hstack(blocks)
 
 
 def _int8(network: torch.nn.Module) -> torch.nn.Module:
@@ -86,6 +99,13 @@ def _int8(network: torch.nn.Module) -> torch.nn.Module:
         quantization = torch.ao.quantization
         linear = {torch.nn.Linear: quantization.per_channel_dynamic_qconfig}
         return quantization.quantize_dynamic(network, linear, dtype=torch.qint8)
+
+
+def _gflop_a_frame(frame: Frame) -> float:
+    # The counter can't see into fused attention, nor follow weights that want gradients.
+    with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
+        _through([network.requires_grad_(False) for network in _float_networks()], [frame])
+    return counter.get_total_flops() / 1e9
 
 
 def _peak_gflops(side: int = 3000) -> float:

@@ -10,7 +10,7 @@ import numpy as np
 
 from benchmarks.corpus import CORPUS
 from benchmarks.markdown import table
-from benchmarks.speed.timing import run_python
+from benchmarks.speed.timing import Cost, run_python
 from pytest_realism import models
 from pytest_realism.api import Project
 from pytest_realism.embedding.encoder import DEFAULT_ENCODERS, Encoder
@@ -21,6 +21,7 @@ from pytest_realism.settings import Settings
 from pytest_realism.texture.extractors import STATISTICS
 
 FRAMES, CHANGED = 200, 10
+ROUNDS = 3  # A shared machine's speed drifts by a fifth between minutes.
 
 
 def pull_request(scratch: Path) -> tuple[str, float]:
@@ -34,34 +35,43 @@ def pull_request(scratch: Path) -> tuple[str, float]:
     gate.write_text(preset.replace('["embedding"]', '["embedding", "texture"]'))
     check = ("-m", "pytest_realism", "check", data, "--condition", "clear", "--thresholds", gate)
 
-    script = run_python("-m", "benchmarks.speed.user_script", "features", data, scratch / "rows")
+    script = ("-m", "benchmarks.speed.user_script")
+    cache = scratch / "cache"
+
+    def cold(**variables: Path) -> Cost:
+        shutil.rmtree(cache, ignore_errors=True)
+        output = ("--json", scratch / "cold.json")
+        return run_python(*check, *output, REALISM_CACHE_DIR=cache, **variables)
+
+    rounds = [
+        (run_python(*script, "features", data, scratch / "rows"), cold()) for _ in range(ROUNDS)
+    ]
+    ratios = ", ".join(f"{theirs.seconds / ours.seconds:.2f}x" for theirs, ours in rounds)
+    theirs, ours = sorted(rounds, key=lambda pair: pair[0].seconds / pair[1].seconds)[ROUNDS // 2]
     costs = {
-        "The script": script,
-        "torchmetrics' FID, with no texture": run_python(
-            "-m", "benchmarks.speed.user_script", "fid", data, scratch / "fid"
-        ),
-        "`realism check`, cold": run_python(
-            *check, "--json", scratch / "cold.json", cache=scratch / "cache"
-        ),
-        "`realism check`, warm": run_python(*check, cache=scratch / "cache"),
+        "The script": theirs,
+        "torchmetrics' FID, with no texture": run_python(*script, "fid", data, scratch / "fid"),
+        "`realism check`, cold": ours,
+        "The same, first after installing": cold(NUMBA_CACHE_DIR=scratch / "compiled"),
+        "`realism check`, warm": run_python(*check, REALISM_CACHE_DIR=cache),
     }
     agreement = _agreement(data, gate, scratch)
     for old, new in zip(paths[:CHANGED], paths[FRAMES:], strict=False):
         shutil.copyfile(new, data / old.name)
-    costs[f"`realism check`, {CHANGED} frames changed"] = run_python(
-        *check, cache=scratch / "cache"
-    )
+    changed = run_python(*check, REALISM_CACHE_DIR=cache)
+    costs[f"`realism check`, {CHANGED} frames changed"] = changed
     rows = [
         (
             name,
             f"{cost.seconds:.1f}",
-            f"{script.seconds / cost.seconds:.1f}x",
+            f"{theirs.seconds / cost.seconds:.1f}x",
             f"{cost.megabytes:,.0f}",
         )
         for name, cost in costs.items()
     ]
     header = (f"{FRAMES} frames of 1280x720", "Seconds", "Speed against the script", "Peak MB")
-    return f"{table(header, rows)}\n\n{agreement}", costs["`realism check`, cold"].seconds / FRAMES
+    spread = f"The script and the cold check took turns ({ratios}); the table has the middle pair."
+    return f"{table(header, rows)}\n\n{spread} {agreement}", ours.seconds / FRAMES
 
 
 def _agreement(data: Path, gate: Path, scratch: Path) -> str:

@@ -30,7 +30,7 @@ def growth(scratch: Path) -> str:
         check = ("check", scratch / "many", "--condition", "clear", "--thresholds", gate)
         outputs = ("--json", scratch / "out.json", "--html", scratch / "out.html")
         costs[count] = run_python(
-            "-m", "pytest_realism", *check, *outputs, cache=scratch / str(count)
+            "-m", "pytest_realism", *check, *outputs, REALISM_CACHE_DIR=scratch / str(count)
         )
         done = count
     small, large = costs.values()

@@ -18,8 +18,8 @@ class Cost:
     printed: str
 
 
-def run_python(*arguments: object, cache: Path | None = None, cwd: Path | None = None) -> Cost:
-    environment = os.environ | ({"REALISM_CACHE_DIR": str(cache)} if cache else {})
+def run_python(*arguments: object, cwd: Path | None = None, **variables: Path) -> Cost:
+    environment = os.environ | {name: str(value) for name, value in variables.items()}
     command = [sys.executable, *map(str, arguments)]
     with tempfile.TemporaryFile("w+") as log:
         started = time.perf_counter()

@@ -3,32 +3,34 @@
 from __future__ import annotations
 
 import functools
-import json
 import threading
+import weakref
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from PIL import Image
 
 from pytest_realism import models
 from pytest_realism.arrays import Floats, Pixels
+from pytest_realism.embedding import pretrained
 from pytest_realism.errors import SetupError
 from pytest_realism.features.extractor import Extractor
 from pytest_realism.models import Model
 
-DEFAULT_ENCODERS = ("google/siglip-base-patch16-224", "facebook/dinov2-small")
+if TYPE_CHECKING:
+    from pytest_realism.embedding.int16.towers import Tower
+
+SIGLIP, DINOV2 = DEFAULT_ENCODERS = ("google/siglip-base-patch16-224", "facebook/dinov2-small")
 PREPROCESSING = "squeeze-bicubic/1"
-SIDE = 224
-# Of a language-aligned model only the vision tower is loaded.
-_TOWERS = {"siglip": "SiglipVisionModel", "clip": "CLIPVisionModelWithProjection"}
-_PREPROCESSOR = "preprocessor_config.json"
-_IMAGENET = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
 _LOADING = threading.Lock()
+_LATEST = threading.local()
 
 
 @dataclass(frozen=True)
 class Encoder(Extractor):
+    """torch takes batches in `finish`. An int16 tower takes one frame a thread, in `prepare`."""
+
     model: Model
     device: str = "auto"
     precision: str = "auto"
@@ -37,27 +39,36 @@ class Encoder(Extractor):
     def key(self) -> str:
         return f"embedding/{self.model}/{PREPROCESSING}/{self.precision}"
 
-    def prepare(self, pixels: Pixels) -> Pixels:
-        return squeeze(pixels, _input_side(self.model))
-
-    def finish(self, prepared: list[Pixels]) -> Floats:
-        import torch
-
+    def prepare(self, pixels: Pixels) -> Pixels | Floats:
         with _LOADING:
-            network, mean, deviation = _load(self.model, self.device, self.precision)
-        batch = torch.from_numpy(np.stack(prepared)).to(network.device).permute(0, 3, 1, 2)
-        with models.loading(self.model), torch.inference_mode():
-            output = network(pixel_values=((batch / 255 - mean) / deviation).to(network.dtype))
-            pooled = output.get("image_embeds", output.get("pooler_output"))
-            if pooled is None:
-                pooled = output.last_hidden_state[:, 0]
-        vectors = torch.nn.functional.normalize(pooled.flatten(1).float()).cpu().numpy()
+            side = pretrained.input_side(self.model)
+            mean, deviation = pretrained.input_scaling(self.model)
+            tower = int16_tower(self.model) if self._suits_int16() else None
+        square = _squeezed_once(pixels, side)
+        return tower((square / np.float32(255) - mean) / deviation) if tower else square
+
+    def finish(self, prepared: list[Any]) -> Floats:
+        vectors = np.stack(prepared) if self._suits_int16() else self._through_torch(prepared)
         if not np.isfinite(vectors).all():
             raise SetupError(f"{self.model.name} gave NaN. Check its weights, or use float32.")
-        return vectors
+        return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12))
 
     def batch_size(self) -> int:
+        if self._suits_int16():
+            return super().batch_size()
         return models.choose_batch_size(models.choose_device(self.device))
+
+    def _suits_int16(self) -> bool:
+        name, revision = self.model.name, self.model.revision
+        default = name in DEFAULT_ENCODERS and revision == models.PINNED[name]
+        return default and self.precision == "auto" and models.is_avx2_cpu(self.device)
+
+    def _through_torch(self, squares: list[Pixels]) -> Floats:
+        with _LOADING:
+            network = pretrained.load(self.model, self.device, self.precision)
+        scaling = pretrained.input_scaling(self.model)
+        with models.loading(self.model):
+            return pretrained.embed(network, np.stack(squares), scaling)
 
 
 def squeeze(pixels: Pixels, side: int) -> Pixels:
@@ -66,50 +77,18 @@ def squeeze(pixels: Pixels, side: int) -> Pixels:
     return np.asarray(image.resize((side, side), Image.Resampling.BICUBIC, reducing_gap=3.0))
 
 
+def _squeezed_once(pixels: Pixels, side: int) -> Pixels:
+    """A frame goes to one encoder after another in the same thread, and most want one size."""
+    if not hasattr(_LATEST, "frame") or _LATEST.frame() is not pixels or _LATEST.side != side:
+        _LATEST.square = squeeze(pixels, side)
+        _LATEST.frame, _LATEST.side = weakref.ref(pixels), side
+    return np.asarray(_LATEST.square)
+
+
 @functools.cache
-def _settings_file(model: Model, name: str) -> dict[str, Any]:
+def int16_tower(model: Model) -> Tower:
+    from pytest_realism.embedding.int16 import towers
+
+    build = {SIGLIP: towers.siglip, DINOV2: towers.dinov2}[model.name]
     with models.loading(model):
-        return dict(json.loads((models.locate(model) / name).read_bytes()))
-
-
-def _input_side(model: Model) -> int:
-    with _LOADING:
-        config = _settings_file(model, "config.json")
-    tower = config.get("vision_config", config)
-    # DINO takes any size, and its config names the large one that its training ended on.
-    return SIDE if "dino" in config.get("model_type", "") else int(tower.get("image_size", SIDE))
-
-
-@functools.cache
-def _load(model: Model, wanted_device: str, precision: str) -> tuple[Any, Any, Any]:
-    import torch
-    import transformers
-
-    device = models.choose_device(wanted_device)
-    config = _settings_file(model, "config.json")
-    kind, extra = config.get("model_type", ""), {}
-    if kind == "clip" and "projection_dim" in config:  # It is stated beside the tower's config.
-        extra["projection_dim"] = config["projection_dim"]
-    if kind == "vit":  # Its published weights have no pooler, so its class token is used.
-        extra["add_pooling_layer"] = False
-    with models.loading(model), models.quiet_transformers():
-        network, report = getattr(transformers, _TOWERS.get(kind, "AutoModel")).from_pretrained(
-            models.locate(model),
-            dtype=models.choose_dtype(precision, device),
-            use_safetensors=True,
-            trust_remote_code=False,
-            output_loading_info=True,
-            **extra,
-        )
-        if missing := sorted(report["missing_keys"]):
-            raise SetupError(
-                f"{model.name} has no weights for {missing[0]}, so its embedding would be "
-                "random. Use a SigLIP, CLIP, DINO, ViT or ResNet encoder."
-            )
-        stated = (models.locate(model) / _PREPROCESSOR).exists()
-        scaling = _IMAGENET | (_settings_file(model, _PREPROCESSOR) if stated else {})
-        mean, deviation = (
-            torch.tensor(scaling[key], device=device).view(1, -1, 1, 1)
-            for key in ("image_mean", "image_std")
-        )
-    return network.to(device).eval(), mean, deviation
+        return build(models.locate(model) / "model.safetensors")

@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 
+from threadpoolctl import ThreadpoolController
+
 from pytest_realism.features.extractor import Job, Prepared, Rows, finish_batch, prepare_job
 
 MOST_THREADS = 16
@@ -17,6 +19,8 @@ def run_locally(jobs: list[Job], batch_size: int | None) -> Iterator[Rows]:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     threads = min(cores or 1, MOST_THREADS)
     pool = ThreadPoolExecutor(threads, thread_name_prefix="realism-decode")
+    # Ours fill the cores, so numpy's threads would only spin against them. This spares torch's.
+    numpy_threads = ThreadpoolController().select(prefix="libscipy_openblas").limit(limits=1)
     waiting = iter(jobs)
     try:
         # These start now, so that frames decode while torch is imported.
@@ -31,3 +35,4 @@ def run_locally(jobs: list[Job], batch_size: int | None) -> Iterator[Rows]:
             yield finish_batch([ahead.popleft().result() for _ in range(min(size, len(ahead)))])
     finally:
         pool.shutdown(cancel_futures=True)
+        numpy_threads.restore_original_limits()

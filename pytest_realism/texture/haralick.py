@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from pytest_realism.arrays import Floats, Ints, Pixels
-from pytest_realism.texture.compiled import compiled
+from pytest_realism.compiled import compiled
 from pytest_realism.texture.maps import LEVELS, Plane, tiles
 
 FEATURES = (

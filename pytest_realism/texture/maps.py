@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pytest_realism.arrays import Floats, Ints, Pixels
-from pytest_realism.texture.compiled import compiled
+from pytest_realism.compiled import compiled
 
 Plane = NDArray[np.uint8]  # height x width
 

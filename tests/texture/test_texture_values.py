@@ -11,8 +11,8 @@ from sklearn.decomposition import PCA
 from sklearn.preprocessing import minmax_scale
 
 from benchmarks import texture_oracle as oracle
+from pytest_realism.compiled import compiled
 from pytest_realism.texture import hamec, haralick, maps
-from pytest_realism.texture.compiled import compiled
 from pytest_realism.texture.extractors import STATISTICS, Resaved
 from pytest_realism.texture.network import drawn_maps
 from pytest_realism.texture.scale import VARIANTS, resaved

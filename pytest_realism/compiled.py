@@ -12,23 +12,29 @@ T = TypeVar("T")
 _WRAPPING = threading.Lock()
 
 
-def compiled(loop: Callable[P, T]) -> Callable[P, T]:
+def compiled(loop: Callable[P, T], *, fastmath: bool = False) -> Callable[P, T]:
     """The loop releases the GIL. It can't call another loop that is wrapped like this."""
 
     @functools.wraps(loop)
     def run(*arguments: P.args, **keywords: P.kwargs) -> T:
         with _WRAPPING:
-            machine_code: Callable[P, T] = _dispatcher(loop)
+            machine_code: Callable[P, T] = _dispatcher(loop, fastmath)
         return machine_code(*arguments, **keywords)
 
     return run
 
 
+def vectorised(loop: Callable[P, T]) -> Callable[P, T]:
+    """Compiled, and free to reorder its sums. Its last digits then depend on the CPU."""
+    return compiled(loop, fastmath=True)
+
+
 @functools.cache
-def _dispatcher(loop: Callable[..., Any]) -> Any:
+def _dispatcher(loop: Callable[..., Any], fastmath: bool) -> Any:
     import numba
 
+    jit = functools.partial(numba.njit, loop, nogil=True, fastmath=fastmath, error_model="numpy")
     try:
-        return numba.njit(loop, nogil=True, cache=True)
+        return jit(cache=True)
     except RuntimeError:  # Neither the install folder nor the user's cache can be written.
-        return numba.njit(loop, nogil=True)
+        return jit()

@@ -1,0 +1,83 @@
+"""Any vision encoder that transformers can load, and the input that its files ask for."""
+
+from __future__ import annotations
+
+import functools
+import json
+from typing import Any
+
+import numpy as np
+
+from pytest_realism import models
+from pytest_realism.arrays import Floats, Pixels
+from pytest_realism.errors import SetupError
+from pytest_realism.models import Model
+
+SIDE = 224
+# Of a language-aligned model only the vision tower is loaded.
+_TOWERS = {"siglip": "SiglipVisionModel", "clip": "CLIPVisionModelWithProjection"}
+_CONFIG, _PREPROCESSOR = "config.json", "preprocessor_config.json"
+_IMAGENET = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
+
+
+def input_side(model: Model) -> int:
+    config = _settings_file(model, _CONFIG)
+    tower = config.get("vision_config", config)
+    # DINO takes any size, and its config names the large one that its training ended on.
+    return SIDE if "dino" in config.get("model_type", "") else int(tower.get("image_size", SIDE))
+
+
+@functools.cache
+def input_scaling(model: Model) -> Floats:
+    """Each channel's mean and standard deviation, for levels from 0 to 1."""
+    stated = (models.locate(model) / _PREPROCESSOR).exists()
+    scaling = _IMAGENET | (_settings_file(model, _PREPROCESSOR) if stated else {})
+    with models.loading(model):
+        return np.array([np.broadcast_to(scaling[key], 3) for key in _IMAGENET], np.float32)
+
+
+def embed(network: Any, squares: Pixels, scaling: Floats) -> Floats:
+    import torch
+
+    mean, deviation = torch.tensor(scaling, device=network.device)
+    batch = (torch.from_numpy(squares).to(network.device) / 255 - mean) / deviation
+    with torch.inference_mode():
+        output = network(pixel_values=batch.permute(0, 3, 1, 2).to(network.dtype))
+    pooled = output.get("image_embeds", output.get("pooler_output"))
+    if pooled is None:
+        pooled = output.last_hidden_state[:, 0]
+    return np.asarray(pooled.flatten(1).float().cpu())
+
+
+@functools.cache
+def load(model: Model, wanted_device: str, precision: str) -> Any:
+    import transformers
+
+    device = models.choose_device(wanted_device)
+    config = _settings_file(model, _CONFIG)
+    kind, extra = config.get("model_type", ""), {}
+    if kind == "clip" and "projection_dim" in config:  # It is stated beside the tower's config.
+        extra["projection_dim"] = config["projection_dim"]
+    if kind == "vit":  # Its published weights have no pooler, so its class token is used.
+        extra["add_pooling_layer"] = False
+    with models.loading(model), models.quiet_transformers():
+        network, report = getattr(transformers, _TOWERS.get(kind, "AutoModel")).from_pretrained(
+            models.locate(model),
+            dtype=models.choose_dtype(precision, device),
+            use_safetensors=True,
+            trust_remote_code=False,
+            output_loading_info=True,
+            **extra,
+        )
+        if missing := sorted(report["missing_keys"]):
+            raise SetupError(
+                f"{model.name} has no weights for {missing[0]}, so its embedding would be "
+                "random. Use a SigLIP, CLIP, DINO, ViT or ResNet encoder."
+            )
+    return network.to(device).eval()
+
+
+@functools.cache
+def _settings_file(model: Model, name: str) -> dict[str, Any]:
+    with models.loading(model):
+        return dict(json.loads((models.locate(model) / name).read_bytes()))

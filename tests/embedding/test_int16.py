@@ -1,0 +1,82 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from threadpoolctl import threadpool_info
+
+from pytest_realism import RealismError, measure, models
+from pytest_realism.embedding.encoder import DEFAULT_ENCODERS, Encoder, int16_tower
+from pytest_realism.embedding.int16.linear import Linear
+from tests.pictures import folder_of, picture
+
+
+def embed(name, precision, frames):
+    encoder = Encoder(models.resolve(name), "cpu", precision)
+    return encoder.finish([encoder.prepare(frame) for frame in frames])
+
+
+@pytest.fixture
+def avx2(monkeypatch):
+    """The integer products give the same numbers on any CPU, so they are tested on every one."""
+    monkeypatch.setattr(models, "is_avx2_cpu", lambda _: True)
+
+
+@pytest.mark.parametrize(
+    ("stack", "rows", "width", "outputs"),
+    [((), 1, 1, 1), ((), 6, 64, 16), ((), 197, 3072, 40), ((3,), 7, 257, 17)],
+)
+def test_a_product_of_any_shape_is_near_the_exact_one(stack, rows, width, outputs):
+    random = np.random.default_rng(0)
+    # Rows that differ a millionfold must not drown each other.
+    inputs = random.normal(size=(*stack, rows, width)) * 10 ** random.uniform(-3, 3, (rows, 1))
+    weight = random.normal(size=(*stack, outputs, width))
+    error = Linear(weight)(inputs) - inputs @ weight.swapaxes(-1, -2)
+    assert (np.abs(error) < 0.005 * np.linalg.norm(inputs, axis=-1, keepdims=True)).all()
+
+
+def test_no_row_overflows_or_divides_by_zero():
+    rows = np.stack([np.ones(3072), -np.ones(3072), np.eye(3072)[5] * 1e4, np.zeros(3072)])
+    bias = np.arange(4.0)
+    np.testing.assert_allclose(Linear(rows, bias)(rows), rows @ rows.T + bias, rtol=2e-3)
+
+
+@pytest.mark.parametrize("shape", [(4, 31), (4, 64), (2, 4, 32)])
+def test_inputs_of_another_shape_are_refused(shape):
+    with pytest.raises(ValueError, match="can't take"):
+        Linear(np.ones((16, 32)))(np.ones(shape))
+
+
+@pytest.mark.parametrize("name", DEFAULT_ENCODERS)
+def test_the_towers_agree_with_transformers(name, avx2):
+    noise = np.random.default_rng(0).integers(0, 256, (224, 224, 3), np.uint8)
+    frames = [picture(1, (1242, 375)), noise, np.zeros_like(noise), np.full_like(noise, 255)]
+    rounded = embed(name, "auto", frames)
+    apart = np.linalg.norm(rounded - embed(name, "float32", frames), axis=1)
+    assert 0 < apart.min() <= apart.max() < 0.005
+    np.testing.assert_array_equal(embed(name, "auto", frames[1:2]), rounded[1:2])
+
+
+def test_a_damaged_weights_file_is_named(avx2, tmp_path, monkeypatch):
+    model = models.resolve(DEFAULT_ENCODERS[1])
+    (tmp_path / "model.safetensors").write_bytes(b"cut short")
+    monkeypatch.setattr(models, "locate", lambda _: tmp_path)
+    with pytest.raises(RealismError, match="dinov2-small can't be loaded"):
+        int16_tower.__wrapped__(model)
+
+
+def test_the_int16_path_imports_neither_torch_nor_transformers(tmp_path, empty_cache):
+    script = (
+        "import sys; from pytest_realism import measure, models\n"
+        "models.is_avx2_cpu = lambda _: True\n"
+        "assert measure(sys.argv[1], 'clear').embedding.photographic.n == 2\n"
+        "assert not {'torch', 'transformers'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script, folder_of(tmp_path, range(2))], check=True)
+
+
+def test_numpy_gets_its_threads_back(tmp_path, empty_cache):
+    before = {library["filepath"]: library["num_threads"] for library in threadpool_info()}
+    assert measure(folder_of(tmp_path / "data", range(2))).frames.count.value == 2
+    after = {library["filepath"]: library["num_threads"] for library in threadpool_info()}
+    assert before.items() <= after.items()
