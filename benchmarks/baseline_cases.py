@@ -21,7 +21,7 @@ from examples.simulator.renderer import draw
 from pytest_realism import models
 from pytest_realism.api import Project, load_reference
 from pytest_realism.arrays import Floats, Pixels
-from pytest_realism.embedding.encoder import Encoder
+from pytest_realism.embedding.encoder import DEFAULT_ENCODERS, Encoder
 from pytest_realism.gate.result import Result
 from pytest_realism.settings import Settings
 
@@ -31,7 +31,6 @@ RENDERER = "Example renderer"
 FOLDERS = {"CARLA": "rendered/carla", "FRIDA": "rendered/frida2"}
 CONDITIONS = {"CARLA": "clear", "FRIDA": "fog", RENDERER: "clear"}
 REFERENCE = load_reference("builtin:roads")
-FRECHET_ENCODER = "facebook/dinov2-small"
 
 
 def read(path: Path) -> Pixels:
@@ -128,14 +127,11 @@ def pixel_rms(before: Frames, after: Frames) -> float:
 
 
 def embed(frames: Frames) -> Floats:
+    encoders = [Encoder(models.resolve(name)) for name in DEFAULT_ENCODERS]
     with on_disk(frames) as folder:
-        return embed_folder(folder)
-
-
-def embed_folder(folder: Path) -> Floats:
-    subject = Project(Path.cwd(), Settings()).measure(folder).measurement.subject
-    encoder = Encoder(models.resolve(FRECHET_ENCODER), "auto", "auto")
-    return subject.features.rows(subject.frames, encoder).astype(np.float64)
+        subject = Project(Path.cwd(), Settings()).measure(folder).measurement.subject
+        subject.features.ensure(subject.frames, encoders)
+    return np.hstack([subject.features.rows(subject.frames, e) for e in encoders], dtype=np.float64)
 
 
 def frechet(first: Floats, second: Floats) -> float:

@@ -1,17 +1,15 @@
-"""What baselines catch, beside pixel RMS and Frechet distance. It prints the docs' tables.
+"""What baselines catch, beside pixel RMS and Frechet distance. It fills docs/baselines.md.
 
 python -m benchmarks.baselines [paired] [rivals] [noise] [scores] [unpaired]
 """
 
 from __future__ import annotations
 
-import argparse
 import itertools
-import math
 import shutil
+import sys
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,10 +17,11 @@ import numpy as np
 
 from benchmarks import baseline_cases as cases
 from benchmarks.baseline_cases import CONDITIONS, FRAMES, RENDERER, SCRATCH, Gate, frames_of
-from benchmarks.corpus import CORPUS, read_corpus
+from benchmarks.corpus import read_corpus
+from benchmarks.markdown import publish, table
 from benchmarks.render_faults import ALIASED, FAULTS, Frames, noisy
 from examples.simulator.renderer import draw
-from pytest_realism.arrays import Floats, Ints, Labels
+from pytest_realism.arrays import Ints, Labels
 from pytest_realism.gate.baseline.file import Baseline
 from pytest_realism.gate.baseline.judging import judge_baseline
 from pytest_realism.gate.baseline.options import BaselineOptions
@@ -33,15 +32,8 @@ from pytest_realism.gate.result import Result
 DRAWS = 200
 FAULT_DRAWS = 50
 RMS_TOLERANCE = 2  # pytest-mpl's default
-SCORED_FRAMES = 3  # bfloat16 is slow on a CPU that has to emulate it
 SCORES = 'scores = ["embedding.distance", "embedding.relative_distance", "embedding.photographic"]'
 JITTER, NOISE = "a fourth run", "noise of one grey level"
-
-
-def table(head: Iterable[str], rows: Iterable[Iterable[str]]) -> None:
-    lines = [list(head), *map(list, rows)]
-    lines.insert(1, ["---"] * len(lines[0]))
-    print("\n".join(f"| {' | '.join(line)} |" for line in lines), end="\n\n", flush=True)
 
 
 def outcome(result: Result, fault: str) -> str:
@@ -51,7 +43,7 @@ def outcome(result: Result, fault: str) -> str:
     return "named" if FAULTS[fault].cause in first else f"caught as: {first}"
 
 
-def paired(_: argparse.Namespace) -> None:
+def paired() -> str:
     """Against one recorded run, and against three with the fault put on a fourth."""
     verdicts: dict[str, list[str]] = defaultdict(list)
     for source, condition in CONDITIONS.items():
@@ -75,17 +67,15 @@ def paired(_: argparse.Namespace) -> None:
             verdicts[case] += [str(result.verdict) for result in results]
         verdicts[JITTER] += ["", str(three.run(fourth).verdict)]
     head = [f"{source}, {runs}" for source in CONDITIONS for runs in ("1 run", "3 runs")]
-    table(["Case", *head], ([case, *cells] for case, cells in verdicts.items()))
+    return table(["Case", *head], ([case, *cells] for case, cells in verdicts.items()))
 
 
-def rivals(args: argparse.Namespace) -> None:
+def rivals() -> str:
     """Pixel RMS and Frechet distance on the paired cases."""
     figures: dict[str, list[tuple[float, float]]] = defaultdict(list)
 
     def add(case: str, before: Frames, after: Frames) -> None:
-        far = math.nan
-        if count := args.frechet_frames:
-            far = cases.frechet(cases.embed(before[:count]), cases.embed(after[:count]))
+        far = cases.frechet(cases.embed(before), cases.embed(after))
         figures[case].append((cases.pixel_rms(before, after), far))
 
     for source in CONDITIONS:
@@ -94,10 +84,10 @@ def rivals(args: argparse.Namespace) -> None:
             add(fault, cases.sound(source, fault, frames), cases.broken(source, fault))
         add(NOISE, frames, noisy(frames))
         add(JITTER, frames_of(source, 0), frames_of(source, 3))
-    _rivals_table(figures)
+    return _rivals_table(figures)
 
 
-def _rivals_table(rivals: dict[str, list[tuple[float, float]]]) -> None:
+def _rivals_table(rivals: dict[str, list[tuple[float, float]]]) -> str:
     names = list(rivals)
     figures = np.array(list(rivals.values())).transpose(0, 2, 1).reshape(len(names), -1)
     faulty = np.array([name in FAULTS for name in names])
@@ -110,12 +100,12 @@ def _rivals_table(rivals: dict[str, list[tuple[float, float]]]) -> None:
     for label, passing in (("noise passes", repeatable), ("a fourth run passes too", ~faulty)):
         caught = (figures[faulty] > figures[passing].max(0)).sum(0)
         rows.append([f"**Caught at the tightest limit where {label}**", *map(str, caught)])
-    table(
+    return table(
         ["Case", *(f"{way}, {source}" for way in ("RMS", "Frechet") for source in CONDITIONS)], rows
     )
 
 
-def noise(_: argparse.Namespace) -> None:
+def noise() -> str:
     """False alarms of a paired gate: each three of seven runs, against each of the other four."""
     rows = []
     for condition in ("clear", "snow", "night"):
@@ -133,23 +123,24 @@ def noise(_: argparse.Namespace) -> None:
             others = (present[run][0] for run in range(7) if run not in chosen)
             alarms += [_fails(old, new, scale, options) for new in others]
         rows.append([f"{RENDERER}, {condition}", f"{sum(alarms)} of {len(alarms)}"])
-    table(["Source", "False alarms"], rows)
+    return table(["Source", "False alarms"], rows)
 
 
-def scores(_: argparse.Namespace) -> None:
+def scores() -> str:
     """Only a model's scores can depend on precision or batch size, so these gates watch three."""
     rows = []
     for source, condition in CONDITIONS.items():
-        frames = frames_of(source)[-SCORED_FRAMES:]
+        frames = frames_of(source)
         gate = Gate.new(condition, SCORES).record(frames, precision="float32")
         empty = Path(tempfile.mkdtemp(dir=SCRATCH))  # Cached rows would hide the batch size.
         results = [
             gate.run(frames, precision="bfloat16"),
+            gate.run(frames),
             gate.run(frames, precision="float32", batch_size=1, cache_dir=empty),
-            gate.run(noisy(frames), precision="float32"),
+            gate.run(noisy(frames)),
         ]
         rows.append([source, *(f"{r.verdict} ({_nearest_miss(r):.0%})" for r in results)])
-    table(["Source", "bfloat16", "Batch size 1", "Noise of one grey level"], rows)
+    return table(["Source", "bfloat16", "`auto`", "Batch size 1", "Noise of one level"], rows)
 
 
 def _nearest_miss(result: Result) -> float:
@@ -157,41 +148,37 @@ def _nearest_miss(result: Result) -> float:
     return max(abs(p["current"] - p["baseline"]) / p["smallest_visible"] for p in watched)
 
 
-def unpaired(args: argparse.Namespace) -> None:
-    corpus, columns, with_frechet = read_corpus(), {}, args.frechet_frames > 0
+def unpaired() -> str:
+    corpus, columns = read_corpus(), {}
     for condition in ("clear", "night"):
         own = corpus.subset((corpus.sources == "bdd100k") & (corpus.conditions == condition))
         own = own.subset(np.argsort([frame.name for frame in own.frames]))
         frames = [cases.read(frame.path) for frame in own.frames]
-        folder = CORPUS / "real" / "bdd100k" / condition
-        vectors = cases.embed_folder(folder) if with_frechet and condition == "clear" else None
         name = f"BDD100K {condition}"
-        columns[name] = _unpaired_column(name, condition, frames, own.scenes, vectors)
+        columns[name] = _unpaired_column(name, condition, frames, own.scenes)
     frames = [np.asarray(draw(index)) for index in range(200)]
-    vectors = cases.embed(frames) if with_frechet else None
-    columns[RENDERER] = _unpaired_column(RENDERER, "clear", frames, np.arange(200), vectors)
+    columns[RENDERER] = _unpaired_column(RENDERER, "clear", frames, np.arange(200))
     head = [label for name in columns for label in (name, "Frechet")]
     rows = (
         [case, *(cell for c in columns.values() for cell in c[case])] for case in columns[RENDERER]
     )
-    table(["Case", *head], rows)
+    return table(["Case", *head], rows)
 
 
 def _unpaired_column(
-    source: str, condition: str, frames: Frames, rides: Labels, vectors: Floats | None
+    source: str, condition: str, frames: Frames, rides: Labels
 ) -> dict[str, list[str]]:
     """Each case's share of failed draws: ours, and Frechet's at a limit set for 5% false alarms."""
     gate, chance = Gate.new(condition, 'compare = "distributions"'), np.random.default_rng(0)
     pool, scale, options = _present(gate, frames)
     everything = np.flatnonzero(pool.table.defects == "")
-    column, limit = {}, math.nan
+    column, limits, vectors = {}, {}, cases.embed(frames)
     for recorded in (FRAMES, 15):
         draws = [_two_sets(everything, rides, recorded, chance) for _ in range(DRAWS)]
         alarms = [_fails(_part(pool, a), _part(pool, b), scale, options) for a, b in draws]
-        column[f"other scenes, {recorded} recorded"] = [f"{np.mean(alarms):.1%}", ""]
-        if vectors is not None and recorded == FRAMES:
-            limit = np.quantile([cases.frechet(vectors[a], vectors[b]) for a, b in draws], 0.95)
-            column[f"other scenes, {recorded} recorded"][1] = "5%, as set"
+        column[f"other scenes, {recorded} recorded"] = [f"{np.mean(alarms):.1%}", "5%, as set"]
+        distances = [cases.frechet(vectors[a], vectors[b]) for a, b in draws]
+        limits[recorded] = np.quantile(distances, 0.95)
     tested = np.arange(FRAMES) if source == RENDERER else np.sort(draws[0][1])
     others = everything[~np.isin(rides[everything], rides[tested])]
     recordings = [chance.choice(others, FRAMES, replace=False) for _ in range(FAULT_DRAWS)]
@@ -202,14 +189,12 @@ def _unpaired_column(
         elif fault == ALIASED:
             halves = cases.sound(source, fault, frames)
             old = _present(gate, halves)[0]
-            old_vectors = None if vectors is None else cases.embed(halves)
+            old_vectors = cases.embed(halves)
         new = _present(gate, after)[0]
         ours = np.mean([_fails(_part(old, a), new, scale, options) for a in recordings])
-        column[fault] = [f"{ours:.0%}", ""]
-        if old_vectors is not None:
-            theirs = cases.embed(after)
-            over = [cases.frechet(old_vectors[a], theirs) > limit for a in recordings]
-            column[fault][1] = f"{np.mean(over):.0%}"
+        new_vectors = cases.embed(after)
+        over = [cases.frechet(old_vectors[a], new_vectors) > limits[FRAMES] for a in recordings]
+        column[fault] = [f"{ours:.0%}", f"{np.mean(over):.0%}"]
     return column
 
 
@@ -242,14 +227,8 @@ def _fails(old: Baseline, new: Baseline, scale: Scale, options: BaselineOptions)
 
 def main() -> None:
     parts = {part.__name__: part for part in (paired, rivals, noise, scores, unpaired)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)}")
-    parser.add_argument(
-        "--frechet-frames", type=int, default=FRAMES, help="in `rivals`; 0 skips Frechet everywhere"
-    )
-    args = parser.parse_args()
-    for name in args.parts or parts:
-        parts[name](args)
+    for name in sys.argv[1:] or parts:
+        publish("baselines.md", name, parts[name]())
     shutil.rmtree(SCRATCH)
 
 

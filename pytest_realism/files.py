@@ -8,6 +8,7 @@ import io
 import os
 import stat
 import uuid
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -61,13 +62,14 @@ def read_table(path: Path, what: str, limit: int) -> list[list[str]]:
         raise InputError(f"The {what} {path} is not valid CSV: {error}.") from None
 
 
-def write_atomically(path: Path, content: bytes | str) -> None:
+def write_atomically(path: Path, content: bytes | str | Iterator[str]) -> None:
     """A crash or a full disk leaves the earlier file whole. A link is replaced, not followed."""
     aside = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with aside.open("xb") as file:
-            file.write(content.encode(errors="replace") if isinstance(content, str) else content)
+            for piece in content if isinstance(content, Iterator) else [content]:
+                file.write(piece.encode(errors="replace") if isinstance(piece, str) else piece)
             file.flush()
             os.fsync(file.fileno())
         aside.replace(path)

@@ -17,6 +17,7 @@ from pytest_realism.evaluation.measurement import Measurement
 from pytest_realism.evaluation.subject import Subject
 from pytest_realism.features.extractor import SURVEY, Extractor
 from pytest_realism.features.store import CHUNK, Features
+from pytest_realism.files import write_atomically
 from pytest_realism.gate.check import run_gate
 from pytest_realism.gate.result import Result
 from pytest_realism.gate.thresholds import load_thresholds
@@ -25,6 +26,7 @@ from pytest_realism.report.exhibit import Exhibit, pictures_of
 from pytest_realism.report.gallery import Gallery, ImageOptions
 from pytest_realism.report.html import write_report
 from pytest_realism.report.run import Gate, Run
+from pytest_realism.report.spreadsheet import to_csv
 from pytest_realism.settings import Settings
 
 SCENE = 8  # frames, of which the last repeats the first
@@ -55,8 +57,8 @@ def _survey_rows(count: int, random: np.random.Generator) -> Floats:
 
 
 def main(count: int, folder: Path) -> None:
-    path = Path("made-up.png")
-    frames = [Frame(f"town/{number:07}.png", path, f"{number:064}") for number in range(count)]
+    names = (f"town/{number:07}.png" for number in range(count))
+    frames = [Frame(name, folder / name, f"{number:064}") for number, name in enumerate(names)]
     gate, features = (
         load_thresholds("builtin:photoreal"),
         MadeUpFeatures(Settings(cache_dir=folder)),
@@ -71,9 +73,9 @@ def main(count: int, folder: Path) -> None:
     document = to_document(result)
     write_json(folder / "report.json", document)
     exhibit = Exhibit(document, pictures_of(result, Gallery(ImageOptions(shown=False))))
-    write_report(
-        folder / "report.html", Run([Gate("made up", document["verdict"], exhibits=[exhibit])])
-    )
+    run = Run([Gate("made up", document["verdict"], exhibits=[exhibit])])
+    write_report(folder / "report.html", run)
+    write_atomically(folder / "frames.csv", to_csv(run))
     print(f"{result.frames.scenes.value:,.0f}|{result.frames.duplicated.value:.3f}")
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -58,12 +59,20 @@ def to_document(result: Result, *, with_frames: bool = True) -> Document:
 
 
 def write_json(path: Path, document: Document) -> None:
+    write_atomically(path, _json_pieces(document))
+
+
+def _json_pieces(document: Document) -> Iterator[str]:
     """One line for each frame, which keeps a large file quick to write and easy to search."""
-    head = json.dumps({**document, "frames": []} if "frames" in document else document, indent=1)
-    if frames := document.get("frames"):
-        rows = ",\n  ".join(map(json.dumps, frames))
-        head = head.replace('\n "frames": []', f'\n "frames": [\n  {rows}\n ]', 1)
-    write_atomically(path, head + "\n")
+    frames = document.get("frames")
+    text = json.dumps({**document, "frames": []} if frames else document, indent=1) + "\n"
+    if frames:
+        head, opening, text = text.partition('\n "frames": [')
+        yield head + opening
+        for number, frame in enumerate(frames):
+            yield f"{',' if number else ''}\n  {json.dumps(frame)}"
+        yield "\n "
+    yield text
 
 
 def _details(measurement: Measurement) -> dict[str, Any]:
