@@ -25,7 +25,7 @@ from pytest_realism.embedding.encoder import DEFAULT_ENCODERS, Encoder
 from pytest_realism.gate.result import Result
 from pytest_realism.settings import Settings
 
-SCRATCH = Path("build/baselines")
+SCRATCH = Path(tempfile.mkdtemp(prefix="baselines-"))
 FRAMES = 40
 RENDERER = "Example renderer"
 FOLDERS = {"CARLA": "rendered/carla", "FRIDA": "rendered/frida2"}
@@ -83,7 +83,6 @@ def needs_halving(source: str, fault: str) -> bool:
 
 @contextmanager
 def on_disk(frames: Frames, suffix: str = ".bmp") -> Iterator[Path]:
-    SCRATCH.mkdir(parents=True, exist_ok=True)
     folder = Path(tempfile.mkdtemp(dir=SCRATCH))
     try:
         for index, frame in enumerate(frames):
@@ -102,7 +101,6 @@ class Gate:
 
     @classmethod
     def new(cls, condition: str, *lines: str) -> Gate:
-        SCRATCH.mkdir(parents=True, exist_ok=True)
         path = Path(tempfile.mkdtemp(dir=SCRATCH)) / "gate.toml"
         path.write_text("\n".join(["format = 1", "[baseline]", *lines]), encoding="utf-8")
         return cls(path, condition)
