@@ -37,7 +37,7 @@ def add_dataset_keys(parser: argparse.ArgumentParser) -> None:
 def add_compute_settings(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("computing").add_argument
     add("--device", help="auto, cpu, mps, cuda or cuda:N")
-    add("--precision", choices=PRECISIONS, help="auto uses bfloat16 where it is quicker")
+    add("--precision", choices=PRECISIONS, help="auto uses 16 bits where that is quicker")
     add("--batch-size", type=int, metavar="N", help="default: sized to the device")
     add("--scheduler", metavar="ADDRESS", help="run per-frame work on this Dask cluster")
     add("--cache-limit-gb", type=float, metavar="GB", help="for cached features (default: 10)")
