@@ -6,6 +6,7 @@ from pathlib import Path
 
 from benchmarks.markdown import publish
 from benchmarks.speed import scale
+from benchmarks.speed.agreement import agreement
 from benchmarks.speed.encoders import encoders
 from benchmarks.speed.pull_request import pull_request
 
@@ -24,6 +25,7 @@ def check(scratch: Path) -> str:
 PARTS = {
     "check": check,
     "encoders": lambda _: encoders(),
+    "agreement": lambda _: agreement(),
     "growth": scale.growth,
     "million": scale.million,
     "unused": scale.unused,

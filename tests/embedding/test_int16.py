@@ -1,12 +1,16 @@
+import platform
+import re
 import subprocess
 import sys
 
+import numba
 import numpy as np
 import pytest
 from threadpoolctl import threadpool_info
 
 from pytest_realism import RealismError, measure, models
 from pytest_realism.embedding.encoder import DEFAULT_ENCODERS, Encoder, int16_tower
+from pytest_realism.embedding.int16 import linear
 from pytest_realism.embedding.int16.linear import Linear
 from tests.pictures import folder_of, picture
 
@@ -39,6 +43,15 @@ def test_no_row_overflows_or_divides_by_zero():
     rows = np.stack([np.ones(3072), -np.ones(3072), np.eye(3072)[5] * 1e4, np.zeros(3072)])
     bias = np.arange(4.0)
     np.testing.assert_allclose(Linear(rows, bias)(rows), rows @ rows.T + bias, rtol=2e-3)
+
+
+@pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="reads x86 assembly")
+def test_llvm_multiplies_the_integers_in_pairs(monkeypatch):
+    """If a new LLVM missed the pattern, results would be right and slower than float32."""
+    uncached = numba.njit(linear._multiply.__wrapped__)
+    monkeypatch.setattr(linear, "_multiply", uncached)
+    Linear(np.ones((16, 2)))(np.ones((6, 2)))
+    assert re.search("pmaddwd|vpdpwssd", uncached.inspect_asm(uncached.signatures[0]))
 
 
 @pytest.mark.parametrize("shape", [(4, 31), (4, 64), (2, 4, 32)])
