@@ -24,7 +24,6 @@ from pytest_realism.embedding.model import CONCATENATED, EmbeddingModel
 from pytest_realism.embedding.space import DISTANCE, PHOTOGRAPHIC
 from pytest_realism.features.local import run_locally
 
-FRAMES = 48
 MODEL = load_reference("builtin:roads").model("embedding", EmbeddingModel.from_part)
 HEADER = (
     "Precision",
@@ -39,8 +38,7 @@ HEADER = (
 def encoders() -> str:
     corpus = read_corpus()
     # World-model frames, since some lie near the probe's boundary, where an error shows most.
-    chosen = corpus.subset((corpus.sources == "vista") & (corpus.conditions == "clear"))
-    frames = chosen.frames[:FRAMES]
+    frames = corpus.subset((corpus.sources == "vista") & (corpus.conditions == "clear")).frames
     forms: dict[str, Callable[[list[Frame]], Floats]] = {
         precision: partial(_as_shipped, precision) for precision in ("float32", "bfloat16")
     }
