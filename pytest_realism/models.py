@@ -139,11 +139,13 @@ def choose_dtype(wanted: str, device: torch.device) -> torch.dtype:
 
 @functools.cache
 def is_avx2_cpu(wanted_device: str) -> bool:
-    """Whether models would run on a CPU that has AVX2 and nothing wider."""
-    from llvmlite.binding import get_host_cpu_features
+    """Whether models would run on a CPU for which numba compiles AVX2 and nothing wider."""
+    from numba import config
+    from numba.core.codegen import get_host_cpu_features
 
-    features = get_host_cpu_features()
-    if not features.get("avx2") or features.get("avx512f"):
+    features = get_host_cpu_features().split(",")
+    # Teams turn numba off to measure the coverage of their own loops.
+    if "+avx2" not in features or "+avx512f" in features or config.DISABLE_JIT:
         return False
     # A build of torch for CPUs can find no other device, and asking it would take seconds.
     surely = wanted_device == "cpu" or (wanted_device == "auto" and "+cpu" in version("torch"))

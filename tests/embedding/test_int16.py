@@ -1,3 +1,4 @@
+import os
 import platform
 import re
 import subprocess
@@ -86,6 +87,12 @@ def test_the_int16_path_imports_neither_torch_nor_transformers(tmp_path, empty_c
         "assert not {'torch', 'transformers'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script, folder_of(tmp_path, range(2))], check=True)
+
+
+@pytest.mark.parametrize("setting", [{"NUMBA_DISABLE_JIT": "1"}, {"NUMBA_ENABLE_AVX": "0"}])
+def test_torch_takes_over_where_numba_may_not_compile_avx2(setting):
+    script = "from pytest_realism import models; assert not models.is_avx2_cpu('cpu')"
+    subprocess.run([sys.executable, "-c", script], env=os.environ | setting, check=True)
 
 
 def test_numpy_gets_its_threads_back(tmp_path, empty_cache):
