@@ -57,6 +57,12 @@ def path_from(base: Path, typed: str | os.PathLike[str]) -> Path:
     return base / os.path.expanduser(text)  # noqa: PTH111 (Path's version raises on "~name")
 
 
+def builtin_or_path(base: Path, name: str, builtins: Mapping[str, Path], what: str) -> Path:
+    if name.startswith("builtin:") and name not in builtins:
+        raise InputError(f"There is no {what} {name}. {did_you_mean(name, builtins)}")
+    return builtins.get(name) or path_from(base, name)
+
+
 def _parse(key: str, value: Any, base: Path) -> Any:
     if key in _WHOLE_NUMBERS:
         least, most = _WHOLE_NUMBERS[key]

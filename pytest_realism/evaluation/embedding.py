@@ -81,8 +81,9 @@ def measure(subject: Subject) -> Evidence:
     columns = {key: column for key, column in columns.items() if key in evidence.metrics}
     per_frame = {key: scores[:, column] for key, column in columns.items()}
     per_frame["embedding.typical"] = typical(scores, real).astype(float)
-    per_frame["embedding.outlying"] = outlying(scores, real).astype(float)
-    evidence.flag(chosen[outlying(scores, real)], "unlike any real frame")
+    far = outlying(scores, real)
+    per_frame["embedding.outlying"] = far.astype(float)
+    evidence.flag(chosen[far], "unlike any real frame")
     if "embedding.synthetic" in evidence.metrics:
         per_frame["embedding.synthetic"] = (scores[:, PHOTOGRAPHIC] < SURELY_SYNTHETIC) * 1.0
     evidence.scores = {key: spread_over(count, chosen, values) for key, values in per_frame.items()}

@@ -40,9 +40,13 @@ class Features:
 
     def chunks(self, frames: Sequence[Frame], extractor: Extractor) -> Iterator[Floats]:
         """The rows a few hundred frames at a time, so that memory stays flat."""
-        self.ensure(frames, [extractor])
         for start in range(0, len(frames), CHUNK):
-            yield np.stack(self._read([(f, extractor) for f in frames[start : start + CHUNK]]))
+            pairs = [(frame, extractor) for frame in frames[start : start + CHUNK]]
+            rows = [row for row in self._stored(pairs) if row is not None]
+            if len(rows) < len(pairs):
+                self.ensure(frames[start:], [extractor])
+                rows = self._read(pairs)
+            yield np.stack(rows)
 
     def each(self, pairs: Sequence[tuple[Frame, Extractor]]) -> Iterator[Floats]:
         """A row for each frame by an extractor of its own, such as one that holds its original."""

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pytest_realism.dataset.spec import path_from
-from pytest_realism.errors import InputError, did_you_mean
+from pytest_realism.dataset.spec import builtin_or_path
+from pytest_realism.errors import InputError
 from pytest_realism.evaluation.subject import Options
 from pytest_realism.files import MB, read_text
 from pytest_realism.gate.limits import Limit
@@ -52,9 +52,7 @@ def load_thresholds(source: str | os.PathLike[str], base: Path = Path()) -> Thre
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"`thresholds` must be a path or a preset's name, not {source!r}.")
     name = os.fspath(source)
-    if name.startswith("builtin:") and name not in PRESETS:
-        raise InputError(f"There is no preset {name}. {did_you_mean(name, PRESETS)}")
-    path = PRESETS.get(name) or path_from(base, name)
+    path = builtin_or_path(base, name, PRESETS, "preset")
     if not os.path.exists(path):  # noqa: PTH110 (Path's version raises on a name too long)
         raise InputError(
             f"The threshold file {path} does not exist. Check the path, write one with "

@@ -21,10 +21,8 @@ def cut(image: Image.Image, size: tuple[int, int], extent: Extent = WHOLE) -> Fl
 
 def pooled(planes: Floats, side: int) -> Floats:
     """The mean of each square of this side."""
-    rows = sum(planes[..., start::side, :] for start in range(side))
-    return np.asarray(
-        np.asarray(sum(np.asarray(rows)[..., start::side] for start in range(side))) / side**2
-    )
+    rows = np.asarray(sum(planes[..., start::side, :] for start in range(side)))
+    return np.asarray(sum(rows[..., start::side] for start in range(side)) / side**2)
 
 
 def gradients(planes: Floats) -> Floats:
@@ -44,9 +42,7 @@ def around(planes: Floats, reach: int = 1) -> Floats:
     padded, (height, width) = padded_by(planes, reach), planes.shape[-2:]
     steps = range(2 * reach + 1)
     rows = np.asarray(sum(padded[..., step : step + height, :] for step in steps))
-    return np.asarray(
-        np.asarray(sum(rows[..., step : step + width] for step in steps)) / len(steps) ** 2
-    )
+    return np.asarray(sum(rows[..., step : step + width] for step in steps) / len(steps) ** 2)
 
 
 def directions(gradient: Floats, faintest: Floats | float) -> Floats:

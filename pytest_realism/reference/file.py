@@ -15,8 +15,8 @@ import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError
 
-from pytest_realism.dataset.spec import path_from
-from pytest_realism.errors import InputError, did_you_mean, listed
+from pytest_realism.dataset.spec import builtin_or_path
+from pytest_realism.errors import InputError, listed
 from pytest_realism.files import MB, digest_of, read_bytes, write_atomically
 from pytest_realism.parts import Part
 
@@ -94,9 +94,7 @@ def load_reference(source: ReferenceLike, base: Path = Path()) -> Reference:
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"`reference` must be a path or '{DEFAULT_REFERENCE}', not {source!r}.")
     name = os.fspath(source)
-    if name.startswith("builtin:") and name not in BUILTIN:
-        raise InputError(f"There is no reference {name}. {did_you_mean(name, BUILTIN)}")
-    path = BUILTIN.get(name) or path_from(base, name)
+    path = builtin_or_path(base, name, BUILTIN, "reference")
     content = read_bytes(path, "reference", MOST_BYTES)
     return _parse(content, name if name in BUILTIN else path.name)
 
