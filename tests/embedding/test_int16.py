@@ -28,21 +28,21 @@ def avx2(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("stack", "rows", "width", "outputs"),
-    [((), 1, 1, 1), ((), 6, 64, 16), ((), 197, 3072, 40), ((3,), 7, 257, 17)],
+    ("rows", "width", "outputs"), [(1, 1, 1), (4, 64, 16), (197, 3072, 40), (7, 257, 17)]
 )
-def test_a_product_of_any_shape_is_near_the_exact_one(stack, rows, width, outputs):
+def test_a_product_of_any_shape_is_near_the_exact_one(rows, width, outputs):
     random = np.random.default_rng(0)
     # Rows that differ a millionfold must not drown each other.
-    inputs = random.normal(size=(*stack, rows, width)) * 10 ** random.uniform(-3, 3, (rows, 1))
-    weight = random.normal(size=(*stack, outputs, width))
-    error = Linear(weight)(inputs) - inputs @ weight.swapaxes(-1, -2)
+    inputs = random.normal(size=(rows, width)) * 10 ** random.uniform(-3, 3, (rows, 1))
+    weight = random.normal(size=(outputs, width))
+    error = Linear(weight, np.zeros(outputs))(inputs) - inputs @ weight.T
     assert (np.abs(error) < 0.005 * np.linalg.norm(inputs, axis=-1, keepdims=True)).all()
 
 
 def test_no_row_overflows_or_divides_by_zero():
-    rows = np.stack([np.ones(3072), -np.ones(3072), np.eye(3072)[5] * 1e4, np.zeros(3072)])
-    bias = np.arange(4.0)
+    flat, peaks = np.ones((1, 3072)), np.eye(3072)[[5, 5 + 1536]]  # These two places are added.
+    rows = np.vstack([flat, peaks * 1e4, peaks.sum(0), 0 * flat])
+    rows, bias = np.vstack([rows, -rows]), np.arange(10.0) / 100
     np.testing.assert_allclose(Linear(rows, bias)(rows), rows @ rows.T + bias, rtol=2e-3)
 
 
@@ -51,14 +51,14 @@ def test_llvm_multiplies_the_integers_in_pairs(monkeypatch):
     """If a new LLVM missed the pattern, results would be right and slower than float32."""
     uncached = numba.njit(linear._multiply.__wrapped__)
     monkeypatch.setattr(linear, "_multiply", uncached)
-    Linear(np.ones((16, 2)))(np.ones((6, 2)))
+    Linear(np.ones((16, 2)), np.zeros(16))(np.ones((6, 2)))
     assert re.search("pmaddwd|vpdpwssd", uncached.inspect_asm(uncached.signatures[0]))
 
 
 @pytest.mark.parametrize("shape", [(4, 31), (4, 64), (2, 4, 32)])
 def test_inputs_of_another_shape_are_refused(shape):
     with pytest.raises(ValueError, match="can't take"):
-        Linear(np.ones((16, 32)))(np.ones(shape))
+        Linear(np.ones((16, 32)), np.zeros(16))(np.ones(shape))
 
 
 @pytest.mark.parametrize("name", DEFAULT_ENCODERS)

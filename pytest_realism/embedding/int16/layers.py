@@ -31,22 +31,6 @@ class Norm:
 
 
 @dataclass(frozen=True)
-class Attention:
-    query: Linear
-    key: Linear
-    value: Linear
-    output: Linear
-
-    def __call__(self, asking: Floats, tokens: Floats) -> Floats:
-        keys, values = _by_head(self.key(tokens)), _by_head(self.value(tokens))
-        scores = Linear(keys).padded(_by_head(self.query(asking)))
-        shares = np.empty((len(keys), len(asking), len(tokens)), np.float32)
-        _softmax(scores, np.float32(HEAD_WIDTH**-0.5), shares)
-        heads = Linear(values.swapaxes(1, 2))(shares)
-        return self.output(heads.swapaxes(0, 1).reshape(asking.shape))
-
-
-@dataclass(frozen=True)
 class Perceptron:
     norm: Norm
     widen: Linear
@@ -56,19 +40,32 @@ class Perceptron:
     def __call__(self, tokens: Floats) -> Floats:
         hidden = self.widen(self.norm(tokens))
         _apply_gelu(hidden.reshape(-1), *np.array(self.gelu, np.float32))
-        return tokens + self.narrow(hidden)
+        change = self.narrow(hidden)
+        return np.add(change, tokens, out=change)
 
 
 @dataclass(frozen=True)
 class Block:
     norm: Norm
-    attention: Attention
+    query_key_value: Linear
+    output: Linear
     perceptron: Perceptron
 
     def __call__(self, tokens: Floats, wanted: int | None = None) -> Floats:
         """The new values of all tokens, or of only the first `wanted`."""
-        normal = self.norm(tokens)
-        return self.perceptron(tokens[:wanted] + self.attention(normal[:wanted], normal))
+        queries, keys, values = np.hsplit(self.query_key_value(self.norm(tokens)), 3)
+        seen = self.output(attend(queries[:wanted], keys, values))
+        seen += tokens[:wanted]
+        return self.perceptron(seen)
+
+
+def attend(queries: Floats, keys: Floats, values: Floats) -> Floats:
+    """In float32: these products are too small to repay their rounding."""
+    shares = _by_head(queries) @ _by_head(keys).swapaxes(1, 2)
+    _apply_softmax(shares.reshape(-1, len(keys)), np.float32(HEAD_WIDTH**-0.5))
+    out = np.empty_like(queries)
+    np.matmul(shares, _by_head(values), out=_by_head(out))
+    return out
 
 
 def _by_head(tokens: Floats) -> Floats:
@@ -91,19 +88,18 @@ def _normalise(tokens: Floats, weight: Floats, bias: Floats, out: Floats) -> Non
 
 
 @vectorised
-def _softmax(scores: Floats, scale: np.float32, shares: Floats) -> None:
-    heads, count, width = shares.shape
-    for head in range(heads):
-        for row in range(count):
-            given, out = scores[head, row], shares[head, row]
-            highest, total = given[0], np.float32(0)
-            for column in range(width):
-                highest = max(highest, given[column])
-            for column in range(width):
-                out[column] = _exp(max((given[column] - highest) * scale, -_FAR))
-                total += out[column]
-            for column in range(width):
-                out[column] /= total
+def _apply_softmax(scores: Floats, scale: np.float32) -> None:
+    for index in range(len(scores)):
+        row = scores[index]
+        # Near the highest will do, and only an integer max is vectorised.
+        highest, total = np.int32(row[0]), np.float32(0)
+        for column in range(len(row)):
+            highest = max(highest, np.int32(row[column]))
+        for column in range(len(row)):
+            row[column] = _exp(max((row[column] - np.float32(highest)) * scale, -_FAR))
+            total += row[column]
+        for column in range(len(row)):
+            row[column] /= total
 
 
 @vectorised

@@ -12,15 +12,16 @@ from pytest_realism.arrays import Floats
 from pytest_realism.embedding.int16.layers import (
     GELU,
     TANH_GELU,
-    Attention,
     Block,
     Norm,
     Perceptron,
+    attend,
 )
 from pytest_realism.embedding.int16.linear import Linear
 
 Tower = Callable[[Floats], Floats]  # from a normalised square frame, channels last, to a vector
 _BLOCKS = 12
+_PARTS = ("weight", "bias")
 
 
 class _Weights:
@@ -39,6 +40,10 @@ class _Weights:
             weight, bias = weight * self[scaled_by][:, None], bias * self[scaled_by]
         return Linear(weight.reshape(len(weight), -1), bias)
 
+    def joined(self, *names: str) -> Linear:
+        """Layers with the same input as one, so that it is rounded once."""
+        return Linear(*(np.concatenate([self[f"{n}.{x}"] for n in names]) for x in _PARTS))
+
 
 def siglip(path: Path) -> Tower:
     weights = _Weights(path, "vision_model.")
@@ -48,25 +53,28 @@ def siglip(path: Path) -> Tower:
         return Perceptron(weights.norm(f"{at}.{norm}"), *layers, TANH_GELU)
 
     def block(at: str) -> Block:
-        layers = (weights.linear(f"{at}.self_attn.{part}_proj") for part in ("q", "k", "v", "out"))
         return Block(
-            weights.norm(f"{at}.layer_norm1"), Attention(*layers), perceptron(at, "layer_norm2")
+            weights.norm(f"{at}.layer_norm1"),
+            weights.joined(*(f"{at}.self_attn.{part}_proj" for part in "qkv")),
+            weights.linear(f"{at}.self_attn.out_proj"),
+            perceptron(at, "layer_norm2"),
         )
 
     embed = weights.linear("embeddings.patch_embedding")
     positions = weights["embeddings.position_embedding.weight"]
     blocks = [block(f"encoder.layers.{number}") for number in range(_BLOCKS)]
     norm, probe = weights.norm("post_layernorm"), weights["head.probe"][0]
-    joined = (np.split(weights[f"head.attention.in_proj_{x}"], 3) for x in ("weight", "bias"))
+    joined = (np.split(weights[f"head.attention.in_proj_{x}"], 3) for x in _PARTS)
     query, key, value = map(Linear, *joined)
-    pool = Attention(query, key, value, weights.linear("head.attention.out_proj"))
+    output = weights.linear("head.attention.out_proj")
     head = perceptron("head", "layernorm")
 
     def tower(frame: Floats) -> Floats:
         tokens: Floats = embed(_patches(frame, 16)) + positions
         for layer in blocks:
             tokens = layer(tokens)
-        return head(pool(probe, norm(tokens))).ravel()
+        tokens = norm(tokens)
+        return head(output(attend(query(probe), key(tokens), value(tokens)))).ravel()
 
     return tower
 
@@ -75,14 +83,12 @@ def dinov2(path: Path) -> Tower:
     weights = _Weights(path)
 
     def block(at: str) -> Block:
-        query, key, value = (
-            weights.linear(f"{at}.attention.attention.{part}") for part in ("query", "key", "value")
-        )
+        parts = (f"{at}.attention.attention.{part}" for part in ("query", "key", "value"))
         output = weights.linear(f"{at}.attention.output.dense", f"{at}.layer_scale1.lambda1")
         widen = weights.linear(f"{at}.mlp.fc1")
         narrow = weights.linear(f"{at}.mlp.fc2", f"{at}.layer_scale2.lambda1")
         perceptron = Perceptron(weights.norm(f"{at}.norm2"), widen, narrow, GELU)
-        return Block(weights.norm(f"{at}.norm1"), Attention(query, key, value, output), perceptron)
+        return Block(weights.norm(f"{at}.norm1"), weights.joined(*parts), output, perceptron)
 
     embed = weights.linear("embeddings.patch_embeddings.projection")
     trained_positions = weights["embeddings.position_embeddings"][0]
