@@ -13,7 +13,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pytest_realism.errors import InputError, RealismError, SetupError
+from pytest_realism.errors import InputError, RealismError, SetupError, first_line
 from pytest_realism.files import digest_file, digest_of
 
 if TYPE_CHECKING:
@@ -91,7 +91,7 @@ def loading(model: Model) -> Iterator[None]:
         raise
     except Exception as error:
         raise SetupError(
-            f"The model {model.name} can't be loaded: {_first_line(error)} "
+            f"The model {model.name} can't be loaded: {first_line(error)} "
             "Check that its files are whole, and that transformers is new enough for it."
         ) from None
 
@@ -172,7 +172,7 @@ def _snapshot(name: str, revision: str | None) -> Path:
         return Path(snapshot_download(name, revision=revision, allow_patterns=_FILES))
     except Exception as error:
         raise SetupError(
-            f"The model {name} can't be had: {_first_line(error)} Check the name and the "
+            f"The model {name} can't be had: {first_line(error)} Check the name and the "
             "network; a gated model needs `hf auth login`. For a machine with no network, run "
             "`realism models fetch --to DIR` elsewhere and set REALISM_MODELS_DIR to the copy."
         ) from None
@@ -195,8 +195,3 @@ def _fetched_folder(name: str) -> Path:
 
 def _folder_name(name: str) -> str:
     return "--".join(name.replace(":", "").strip("/").split("/"))
-
-
-def _first_line(error: Exception) -> str:
-    lines = str(error).strip().splitlines() or [type(error).__name__]
-    return lines[0][:200].rstrip(".") + "."

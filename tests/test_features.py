@@ -178,6 +178,15 @@ def test_a_cluster_gives_the_local_metrics_and_survives_a_killed_worker(
         measured(data, tiny, scheduler=address, cache_dir=tmp_path / "remote")
 
 
+@pytest.mark.parametrize(
+    ("address", "cause"),
+    [("http://127.0.0.1:1", "scheme"), ("127.0.0.1:abc", "abc"), ("tls://127.0.0.1:1", "TLS")],
+)
+def test_a_mistyped_scheduler_is_a_clear_error(tiny, tmp_path, empty_cache, address, cause):
+    with pytest.raises(RealismError, match=f"answers at {address}: .*{cause}.*tcp://HOST"):
+        measured(folder_of(tmp_path / "data", range(1)), tiny, scheduler=address)
+
+
 def test_a_scheduler_that_is_not_there_is_a_clear_error(tiny, tmp_path, empty_cache, monkeypatch):
     monkeypatch.setattr(cluster, "CONNECT_SECONDS", 0.5)
     with pytest.raises(RealismError, match=r"No Dask scheduler answers at tcp://127\.0\.0\.1:1"):
