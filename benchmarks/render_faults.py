@@ -32,11 +32,13 @@ def linearised(pixels: Pixels) -> Pixels:
     return np.rint(255 * linear).astype(np.uint8)[pixels]
 
 
+def without_sky(pixels: Pixels, parts: int = 4) -> Pixels:
+    """The first of so many parts of the height is black."""
+    return pixels * (np.arange(len(pixels)) >= len(pixels) // parts)[:, None, None]
+
+
 def black_sky(frames: Frames) -> Frames:
-    broken = [frame.copy() for frame in frames]
-    for frame in broken[3::10]:
-        frame[: len(frame) // 3] = 0
-    return broken
+    return [without_sky(f, 3) if index % 10 == 3 else f for index, f in enumerate(frames)]
 
 
 def black_frames(frames: Frames) -> Frames:

@@ -43,6 +43,7 @@ class Subject:
     reference: Reference
     options: Options
     features: Features
+    priority: Ints | None = None  # for each frame; samples take the highest first
 
     @classmethod
     def open(
@@ -88,7 +89,10 @@ class Subject:
         count = min(most, self.spec.sample or most)
         if count >= len(self.frames):
             return np.arange(len(self.frames))
-        return np.sort(sampling_order(self.scenes, self._identities)[:count])
+        order = sampling_order(self.scenes, self._identities)
+        if self.priority is not None:
+            order = order[np.argsort(-self.priority[order], kind="stable")]
+        return np.sort(order[:count])
 
     @property
     def _identities(self) -> Labels:

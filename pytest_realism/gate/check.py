@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from pytest_realism.errors import InputError, listed
-from pytest_realism.gate.baseline.gate import apply_baseline
+from pytest_realism.evaluation.measurement import Measurement
+from pytest_realism.gate.baseline.gate import apply_baseline, sampled_as_recorded
 from pytest_realism.gate.baseline.options import BaselineOptions
 from pytest_realism.gate.judging import judge_limits
 from pytest_realism.gate.provenance import changed_without_version
@@ -14,11 +15,10 @@ from pytest_realism.properties.measures import EXTRACTOR
 
 def run_gate(result: Result, thresholds: Thresholds) -> None:
     """Compute only what the file needs, and give the result its rules."""
-    measurement = result.measurement
-    subject = measurement.subject
-    baseline = None
+    measurement, subject, baseline = result.measurement, result.measurement.subject, None
     if "baseline" in thresholds.content:
         baseline = BaselineOptions.of(thresholds, result.variant)
+        measurement = result.measurement = Measurement(sampled_as_recorded(subject, baseline))
         measurement.prefetch([*thresholds.families, *baseline.families], on_all=[EXTRACTOR])
     else:
         if result.variant is not None:

@@ -60,7 +60,6 @@ def test_a_file_saved_on_windows_reads_the_same(guard):
         (lambda text: "", "damaged"),
         (lambda text: "[" * 100_000, "damaged"),
         (lambda text: text.replace("\n", "\n<<<<<<< HEAD\n", 1), "merge conflict"),
-        (lambda text: text.replace('"format": 1', '"format": 2'), "Upgrade"),
         (lambda text: text.replace("properties/", "properties/0"), "made with properties"),
         (lambda text: "version https://git-lfs.github.com/spec/v1", "git lfs pull"),
     ],
@@ -70,6 +69,21 @@ def test_a_bad_file_names_the_cause_and_an_update_mends_it(guard, change, told):
     with pytest.raises(InputError, match=told):
         guard.check(BLOBS)
     assert guard.record(BLOBS, BLOBS).check(BLOBS).verdict == "pass"
+
+
+def test_a_file_whose_keys_a_formatter_sorted_reads_the_same(guard):
+    clean = guard.check(BLOBS)
+    guard.baseline.write_text(json.dumps(json.loads(FIXTURE.read_text()), indent=2, sort_keys=True))
+    assert guard.check(BLOBS).details == clean.details
+
+
+def test_a_later_format_is_neither_read_nor_replaced(guard):
+    later = FIXTURE.read_text().replace('"format": 1', '"format": 2')
+    guard.baseline.write_text(later)
+    for run in (guard.check, guard.update):
+        with pytest.raises(InputError, match="Upgrade"):
+            run(BLOBS)
+    assert guard.baseline.read_text() == later
 
 
 def test_a_file_over_the_limit_is_neither_read_nor_written(guard, monkeypatch):

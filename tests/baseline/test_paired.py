@@ -5,7 +5,17 @@ import sys
 import numpy as np
 import pytest
 
-from benchmarks.render_faults import ALIASED, FAULTS, blurred, curve, each, halved, noisy, upscaled
+from benchmarks.render_faults import (
+    ALIASED,
+    FAULTS,
+    blurred,
+    curve,
+    each,
+    halved,
+    noisy,
+    upscaled,
+    without_sky,
+)
 from pytest_realism.errors import InputError
 from pytest_realism.report.document import to_document
 from tests.pictures import picture
@@ -93,7 +103,11 @@ def test_one_spoilt_frame_fails_though_the_mean_holds(gate, streets):
         (each(lambda f: np.stack([np.roll(row, y, 0) for y, row in enumerate(f)])), "row stride"),
         (lambda frames: [frame[..., [1, 1, 1]] for frame in frames], "saturation 100% lower"),
         (lambda frames: [np.vstack([f[:96], f[96:] // 4 * 3]) for f in frames], "bottom third 2"),
-        (lambda frames: frames[1:] + frames[:1], "other scenes or camera poses"),
+        (lambda frames: frames[::-1], "other scenes or camera poses"),
+        (lambda frames: frames[:1] + frames[:-1], "one frame late in 10 frames"),
+        (lambda frames: frames[1:] + frames[-1:], "one frame early in 11 frames"),
+        (lambda frames: [without_sky(frames[0]), *frames[1:]], "top third partly black in 1 frame"),
+        (lambda frames: [frames[0] // 3, *frames[1:]], "darker in 1 frame"),
         (lambda frames: frames[:8] + [frames[7]] * 4, "camera frozen in 4 frames: 0008.bmp"),
     ],
 )
@@ -117,6 +131,45 @@ def test_a_change_towards_real_fails_unless_allowed(gate, streets):
 def test_a_change_towards_real_excuses_no_fault(gate, streets, fault):
     guard = gate("allow_towards_real = true").record(streets())
     assert guard.check(FAULTS[fault].apply(streets(gamma=2.05))).verdict == "fail"
+
+
+def test_a_change_towards_real_in_only_some_frames_is_not_allowed(gate, streets):
+    guard = gate("allow_towards_real = true").record(streets())
+    result = guard.check(streets(range(7), gamma=2.05) + streets(range(7, 12)))
+    assert result.verdict == "fail"
+    assert result.first.endswith("in 7 of 12 frames, towards real")
+    assert "needs the whole set to move" in result.told
+
+
+def test_a_black_sky_fails_however_wide_the_limits(gate, streets):
+    frames = [np.vstack([frame[:48] // 8, frame[48:]]) for frame in streets()]
+    guard = gate("tolerance = 10").record(frames)
+    assert guard.check([*brighter(frames[:1], 20), *frames[1:]]).verdict == "pass"
+    assert "partly black in 1 frame" in guard.check([without_sky(frames[0]), *frames[1:]]).first
+
+
+def test_one_cause_in_several_frames_is_told_once(gate, streets):
+    frames = streets()
+    guard = gate().record(frames)
+    for index, side in ((2, slice(None, 85)), (7, slice(171, None))):
+        frames[index] = np.vstack([frames[index][:48] // 3 * 2, frames[index][48:]])
+        frames[index][:48, side] = frames[index][:48, side] // 8 * 7
+    (finding,) = guard.check(frames).details["baseline"]["findings"]
+    assert (finding["cause"][:9], finding["count"]) == ("top third", 2)
+
+
+@pytest.mark.parametrize("compare", ["names", "order"])
+def test_a_sample_scores_the_frames_that_were_recorded(gate, streets, tiny, compare):
+    def scored(result):
+        return np.flatnonzero(~np.isnan(result.measurement.evidence("embedding").scores[score]))
+
+    score, keys = "embedding.photographic", {"condition": "day", "reference": tiny.path}
+    guard = gate(f'compare = "{compare}"', f'scores = ["{score}"]')
+    recorded = scored(guard.update(streets(), sample=4, **keys))
+    for sample in (2, 4, 8, None):
+        result = guard.check(noisy(streets()), sample=sample, **keys)
+        assert result.verdict == "pass"
+        assert len(np.intersect1d(scored(result), recorded)) == min(sample or 4, 4)
 
 
 def test_overshooting_real_is_away_from_it(gate, streets):

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from benchmarks.render_faults import black_frames
+from benchmarks.render_faults import black_frames, blurred, without_sky
 from pytest_realism.errors import InputError, SetupError
 
 
@@ -67,6 +67,16 @@ def test_nor_does_a_small_change_between_two_runs(gate, streets, count):
     result = guard.update(streets(range(count), run=1, gamma=2.27))
     assert "as run 1 of 3" in result.first
     assert "It replaces 1 earlier run" in result.told
+
+
+@pytest.mark.parametrize("glitch", [without_sky, lambda f: f // 2, lambda f: blurred(f, 3)])
+@pytest.mark.parametrize("spoilt_run", [0, 1])
+def test_nor_does_a_glitch_in_one_frame(gate, streets, glitch, spoilt_run):
+    runs = [streets(run=0), streets(run=1)]
+    runs[spoilt_run][3] = glitch(runs[spoilt_run][3])
+    result = gate("runs = 3").record(runs[0]).update(runs[1])
+    assert "as run 1 of 3" in result.first
+    assert "0003.bmp" in result.told
 
 
 def test_an_update_with_no_change_keeps_the_runs(gate, streets):

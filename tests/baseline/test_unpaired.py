@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.render_faults import FAULTS
+from benchmarks.render_faults import FAULTS, without_sky, wrong_stride
 from pytest_realism.errors import InputError
 from pytest_realism.gate.baseline.paired import compare_paired
 from pytest_realism.gate.baseline.table import Scale, Table
@@ -29,11 +29,26 @@ def test_faults_show_in_other_scenes(gate, streets, fault):
     assert FAULTS[fault].cause in result.first
 
 
-def test_one_banded_frame_stands_out(gate, streets):
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda frame: frame >> 4 << 4, "banding 15 levels coarser"),
+        (without_sky, "top third partly black"),
+        (wrong_stride, "wrong row stride"),
+        (lambda f: np.stack([np.roll(row, y, 0) for y, row in enumerate(f)]), "wrong row stride"),
+    ],
+)
+def test_one_broken_frame_stands_out(gate, streets, spoil, cause):
     frames = streets(range(30, 60))
-    frames[5] = frames[5] >> 4 << 4
+    frames[5] = spoil(frames[5])
     result = gate(UNPAIRED).record(streets(range(30))).check(frames)
-    assert "banding 15 levels coarser in 1 frame: 0005.bmp" in result.first
+    assert f"{cause} in 1 frame: 0005.bmp" in result.first
+
+
+def test_a_short_freeze_fails_unless_the_baseline_stands_still_too(gate, streets):
+    frames = streets([*range(30, 55), 54, 54, 54])
+    assert "frozen in 3 frames" in gate(UNPAIRED).record(streets(range(30))).check(frames).first
+    assert gate(UNPAIRED).record(streets([0, *range(30)])).check(frames).verdict == "pass"
 
 
 def test_one_scene_of_an_unusual_colour_is_no_fault(gate, streets):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from dataclasses import replace
 
 import numpy as np
 
@@ -17,6 +18,7 @@ SIDE_EFFECT = 0.4  # a change weaker than this share of the first is taken to fo
 LOCAL = 0.3  # a change is regional if most regions moved by less than this share of the worst
 UPSCALED = 25.0  # points; other changes move the traces of upscaling by a few
 HARM = 0.5  # in standard deviations of real frames
+MOST = 0.8  # the share of frames that a change in the whole set moves
 MOST_EXPLAINED = 2000  # frames whose causes are told apart
 _ADVICE = {
     "size": "Check the camera's resolution.",
@@ -43,7 +45,9 @@ def steady_findings(
             along = np.nan_to_num(pairs[1][:, column]) * np.sign(shift.amount[column])
             worst = np.argsort(-along, kind="stable")[: (along > scale.smallest[column] / 4).sum()]
             frames = pairs[0][worst].tolist()
-        findings.append(_finding(column, shift, scale, frames, steady=True))
+        finding = _finding(column, shift, scale, frames, steady=True)
+        partial = pairs and not scale.is_score[column] and len(frames) < MOST * len(pairs[0])
+        findings.append(replace(finding, partial=bool(partial)))
     return findings
 
 
@@ -53,12 +57,17 @@ def frame_findings(
     """Frames that each went past their own limits, gathered by what happened to them."""
     worst = np.argsort(-np.nanmax(abs(after - before) / limits, axis=1), kind="stable")
     by_cause = defaultdict(list)
+    leads: dict[tuple[str, str], int] = {}
     for row in worst[:MOST_EXPLAINED].tolist():
         shift = Shift(before[row], after[row], limits[row])
         column = _lead(shift, shift.changed, scale)
-        by_cause[column, shift.amount[column] > 0].append(row)
+        own = scale.columns[column]
+        words = _label(column, shift, scale), own.up if shift.amount[column] > 0 else own.down
+        by_cause[words].append(row)
+        leads.setdefault(words, column)
     findings = []
-    for (column, _), rows in by_cause.items():
+    for words, rows in by_cause.items():
+        column = leads[words]
         shift = Shift(column_means(before[rows]), column_means(after[rows]), scale.smallest)
         findings.append(_finding(column, shift, scale, names[rows].tolist(), steady=False))
     if rest := names[worst[MOST_EXPLAINED:]].tolist():
@@ -123,12 +132,9 @@ def _lead(shift: Shift, changed: Flags, scale: Scale) -> int:
 
 def _finding(column: int, shift: Shift, scale: Scale, frames: list[str], steady: bool) -> Finding:
     own, amount = scale.columns[column], shift.amount[column]
-    label, advice = own.label, _ADVICE[own.kind]
-    if column in _GRID_OF:
-        label = _place(shift.amount[_GRID_OF[column]] / amount >= 0.5)
-        advice = _REGIONAL_ADVICE
+    advice = _REGIONAL_ADVICE if column in _GRID_OF else _ADVICE[own.kind]
     size = amount_in_words(column, amount, shift.before[column], scale)
-    cause = f"{label} {size} {own.up if amount > 0 else own.down}"
+    cause = f"{_label(column, shift, scale)} {size} {own.up if amount > 0 else own.down}"
     if own.name == "upscaling" and amount > 0:
         cause = "picture upscaled from half resolution"
     elif own.kind == "size":
@@ -139,7 +145,11 @@ def _finding(column: int, shift: Shift, scale: Scale, frames: list[str], steady:
     return Finding(cause, advice, _direction(column, shift, scale), frames, steady)
 
 
-def _place(moved: Flags) -> str:
+def _label(column: int, shift: Shift, scale: Scale) -> str:
+    """The property, or the regions that moved with this one."""
+    if column not in _GRID_OF:
+        return scale.columns[column].label
+    moved = shift.amount[_GRID_OF[column]] / shift.amount[column] >= 0.5
     for band, regions in BANDS.items():
         if np.array_equal(np.flatnonzero(moved), regions):
             return band
@@ -153,5 +163,8 @@ def _direction(column: int, shift: Shift, scale: Scale) -> Direction:
     elif np.isnan(real := scale.real[column]):
         return None
     else:
-        better = abs(shift.after[column] - real) < abs(shift.before[column] - real)
+        was, now = shift.before[column] - real, shift.after[column] - real
+        better = abs(now) < abs(was)
+        if better and was * now < 0 and abs(now) > scale.real_spread[column]:
+            return None  # It is nearer, but has overshot.
     return "towards" if better else "away"

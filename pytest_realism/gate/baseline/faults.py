@@ -13,11 +13,14 @@ from pytest_realism.arrays import Flags, Floats, Labels
 from pytest_realism.gate.baseline.findings import Finding
 from pytest_realism.properties.catalogue import BANDS, COLUMN, GRIDS
 
-BLACK = 4.0  # grey levels
+BLACK, PITCH_BLACK = 4.0, 0.5  # grey levels
 NOTICEABLE = 1.0  # grey levels, as a root mean square over the regions
 Hits = Iterator[tuple[Finding, Flags]]
 
 FROZEN = Finding("camera frozen", "Check that the camera moves and frames are read anew.", "away")
+SHEARED = Finding(
+    "rows sheared as by a wrong row stride", "Check the width and padding of rows as read.", "away"
+)
 _REGIONAL = np.stack(list(GRIDS.values()))
 _LIGHT = GRIDS["light"].ravel()
 _TURNS = {
@@ -33,15 +36,21 @@ def defects(labels: Labels) -> Hits:
         yield Finding(f"picture {label}", advice, "away"), labels == label
 
 
-def black_bands(before: Floats, after: Floats, times_darker: float = 1) -> Hits:
-    """A third went black, and the rest of the frame did not follow."""
+def black_bands(before: Floats, after: Floats, times_darker: float = 1, lit: float = 0) -> Hits:
+    """A third went black, or a good part of it did, and a third beside it did not follow."""
     old, new = before[:, _LIGHT], after[:, _LIGHT]
-    for band, regions in BANDS.items():
-        kept = np.delete(new, regions, 1).mean(1) > 0.7 * np.delete(old, regions, 1).mean(1)
-        was_lit = old[:, regions].mean(1) > times_darker * new[:, regions].max(1) + 2 * BLACK
-        advice = "Check the sky, the far plane and the viewport."
-        hits = (new[:, regions].max(1) < BLACK) & was_lit & kept
-        yield Finding(f"{band} black", advice, "away"), hits
+    was, now = (np.stack([side[:, r].mean(1) for r in BANDS.values()], 1) for side in (old, new))
+    # The most light that a row, or a column, of regions has kept.
+    kept = (now / np.maximum(was, 1)).reshape(-1, 2, 3).max(2).repeat(3, 1)
+    brightest = np.stack([new[:, regions].max(1) for regions in BANDS.values()], 1)
+    whole = (brightest < BLACK) & (was > times_darker * brightest + 2 * BLACK) & (kept > 0.7)
+    shadows = [COLUMN["shadows"]]
+    holed = (after[:, shadows] < PITCH_BLACK) & (before[:, shadows] > BLACK / 2)
+    part = holed & (was > lit) & (now < 0.75 * was - BLACK) & (kept > 0.9)
+    advice = "Check the sky, the far plane and the viewport."
+    for extent, hits in (("black", whole), ("partly black", part)):
+        for band, fits in zip(BANDS, hits.T, strict=True):
+            yield Finding(f"{band} {extent}", advice, "away"), fits
 
 
 def rearranged(before: Floats, after: Floats, closeness: float) -> Hits:
@@ -56,17 +65,26 @@ def rearranged(before: Floats, after: Floats, closeness: float) -> Hits:
     apart = _distance(new, old)
     swapped = (_distance(-new, old) < closeness * apart) & (apart > NOTICEABLE)
     yield Finding("red and blue swapped", "Check for BGR read as RGB.", "away"), swapped
-    advice = "Check the width and padding that rows are read with."
-    yield (
-        Finding("rows sheared, as by a wrong row stride,", advice, "away"),
-        _sheared(before, after),
-    )
+    yield SHEARED, _sheared(before, after)
 
 
-def frozen(before: Floats, after: Floats) -> Hits:
-    """A frame equals the one before it, where the baseline had moved on."""
-    astray = _distance(after[:, _REGIONAL], before[:, _REGIONAL]) > NOTICEABLE
-    yield FROZEN, astray & (movement(after) < 0.1 * np.nan_to_num(movement(before)))
+def frozen(before: Floats, after: Floats, spread: Floats) -> Hits:
+    """A frame equals the one before it but for noise, where the baseline had moved on."""
+    noise = np.sqrt((spread[:, _REGIONAL] ** 2).mean())
+    astray = _distance(after[:, _REGIONAL], before[:, _REGIONAL]) > max(NOTICEABLE, 3 * noise)
+    expected = np.nan_to_num(movement(before))
+    yield FROZEN, astray & (movement(after) < np.clip(3 * noise, expected / 10, expected / 3))
+
+
+def out_of_step(before: Floats, after: Floats) -> Hits:
+    """A frame shows what its neighbour did."""
+    old, new = before[:, _REGIONAL], after[:, _REGIONAL]
+    apart = _distance(new, old)
+    advice = "Check that the capture waits for each tick, and that no frame is dropped."
+    for cause, step in (("picture one frame late", 1), ("picture one frame early", -1)):
+        neighbours = old[(np.arange(len(old)) - step).clip(0, len(old) - 1)]
+        fits = (_distance(new, neighbours) < apart / 4) & (apart > 3 * NOTICEABLE)
+        yield Finding(cause, advice, "away"), fits
 
 
 def movement(rows: Floats) -> Floats:
@@ -79,7 +97,8 @@ def other_scenes(before: Floats, after: Floats) -> bool:
     old, new = (rows[:, _LIGHT] - rows[:, _LIGHT].mean(0) for rows in (before, after))
     if len(old) < 3 or min(old.std(), new.std()) < 2 * NOTICEABLE:
         return False
-    return bool((old * new).mean() < 0.5 * old.std() * new.std())
+    most_differ = np.median(_distance(old, new) / (_distance(old, 0 * old) + NOTICEABLE)) > 0.5
+    return bool(most_differ and (old * new).mean() < 0.5 * old.std() * new.std())
 
 
 def _sheared(before: Floats, after: Floats) -> Flags:
@@ -87,6 +106,7 @@ def _sheared(before: Floats, after: Floats) -> Flags:
     moved = after - before
     steps, slant = COLUMN["row_steps"], COLUMN["slant"]
     streaked = (moved[:, steps] > 20) & (after[:, steps] > 60) & (moved[:, COLUMN["sharpness"]] > 0)
+    streaked &= abs(moved[:, _LIGHT].mean(1)) < 0.15 * before[:, _LIGHT].mean(1) + BLACK
     same_tones = abs(moved[:, [COLUMN["midtones"], COLUMN["contrast"]]]).max(1) < 1.5
     leaning = (abs(after[:, slant]) > abs(before[:, slant]) + 10) & same_tones
     leaning &= moved[:, [COLUMN["aliasing"], steps]].max(1) > 15

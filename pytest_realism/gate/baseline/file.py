@@ -16,13 +16,17 @@ from pytest_realism.errors import InputError
 from pytest_realism.files import MB, read_text, write_atomically
 from pytest_realism.gate.baseline.matching import match_frames
 from pytest_realism.gate.baseline.table import Scale, Table
-from pytest_realism.properties.catalogue import NAMES
+from pytest_realism.properties.catalogue import COLUMN, NAMES
 
 FORMAT = 1
 MOST_BYTES = 100 * MB
 _LARGEST = 1e9
 _MALFORMED = (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError)
 RECORD_AGAIN = "record it again with --realism-update (or --update)"
+
+
+class OtherFormat(InputError):
+    """A later version wrote the file."""
 
 
 @dataclass(frozen=True)
@@ -101,7 +105,7 @@ def parse_baseline(text: str, path: Path) -> Baseline:
     try:
         content = json.loads(text)
         if content["format"] != FORMAT:
-            raise InputError(
+            raise OtherFormat(
                 f"The baseline {path} has format {str(content['format'])[:20]}, and this version "
                 f"reads format {FORMAT}. Upgrade pytest-realism."
             )
@@ -113,8 +117,20 @@ def parse_baseline(text: str, path: Path) -> Baseline:
         ) from None
 
 
+def read_unless_damaged(path: Path) -> Baseline | None:
+    """An update is the way out of a missing or damaged baseline, so for it that is no error."""
+    try:
+        return parse_baseline(read_baseline_text(path), path)
+    except OtherFormat:
+        raise
+    except InputError:
+        return None
+
+
 def _from_json(content: dict[str, Any]) -> Baseline:
-    digests, columns, frames = _texts(content["runs"]), list(content["means"]), content["frames"]
+    digests, frames = _texts(content["runs"]), content["frames"]
+    # The order is fixed, because a formatter may sort the keys.
+    columns = sorted(content["means"], key=lambda name: (COLUMN.get(name, len(NAMES)), name))
     if not digests or not frames:
         raise ValueError("it holds no run")
     names, scenes, groups, values, *spread = zip(*frames, strict=True)
@@ -129,7 +145,7 @@ def _from_json(content: dict[str, Any]) -> Baseline:
         _numbers(values, shape, gaps_from=len(NAMES)),
         _numbers(spread[0], shape) if spread else np.zeros(shape),
     )
-    means = _numbers(list(content["means"].values()), (len(columns), len(digests))).T
+    means = _numbers([content["means"][name] for name in columns], (len(columns), len(digests))).T
     condition = content["condition"]
     made_with = {key: str(value) for key, value in content["made_with"].items()}
     return Baseline(

@@ -21,6 +21,7 @@ class Finding:
     direction: Direction = None
     frames: Sequence[str] = ()  # worst first; none for a change in a distribution
     steady: bool = False  # a change in the look of the whole set, and not some broken frames
+    partial: bool = False  # steady, but many frames did not follow
 
     def headline(self, total: int) -> str:
         count = len(self.frames)

@@ -3,15 +3,35 @@
 from __future__ import annotations
 
 import os
+from dataclasses import replace
 
+import numpy as np
+
+from pytest_realism.evaluation.subject import Subject
 from pytest_realism.files import digest_of
-from pytest_realism.gate.baseline.file import parse_baseline, read_baseline_text
+from pytest_realism.gate.baseline.file import (
+    parse_baseline,
+    read_baseline_text,
+    read_unless_damaged,
+)
 from pytest_realism.gate.baseline.judging import Outcome, judge_baseline
+from pytest_realism.gate.baseline.matching import match_frames
 from pytest_realism.gate.baseline.options import BaselineOptions
 from pytest_realism.gate.baseline.present import present_run
 from pytest_realism.gate.baseline.recording import record
 from pytest_realism.gate.result import Result
 from pytest_realism.gate.rules import Rule
+
+
+def sampled_as_recorded(subject: Subject, options: BaselineOptions) -> Subject:
+    """Pixels choose a sample, so a new render would otherwise have other frames scored."""
+    if not (options.paired and options.scores and (old := read_unless_damaged(options.path))):
+        return subject
+    names = np.array([frame.name for frame in subject.frames], object)
+    matching = match_frames(old.table.names, names, options.compare)
+    scores_held = np.zeros(len(names), np.int64)
+    scores_held[matching.new] = np.isfinite(old.table.values[matching.old]).sum(1)
+    return replace(subject, priority=scores_held)
 
 
 def apply_baseline(result: Result, options: BaselineOptions) -> None:
@@ -44,7 +64,7 @@ def apply_baseline(result: Result, options: BaselineOptions) -> None:
 def _missing(options: BaselineOptions) -> Rule:
     message = (
         f"There is no baseline {options.path}.\n"
-        "Look at the frames, record them with `pytest --realism-update` (or add --update to "
-        "`realism check`), and commit that file."
+        "Look at the frames, record them with `pytest --realism-update` (or `realism check "
+        "--update`, or `pytest_realism.check(update=True)`), and commit that file."
     )
     return Rule("baseline", "fail", message, details={"did_not_run": True})

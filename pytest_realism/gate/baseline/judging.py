@@ -38,7 +38,7 @@ def mismatch(old: Baseline, new: Baseline) -> str | None:
     for key in sorted({*old.made_with, *new.made_with}):
         if (then := old.made_with.get(key)) != (now := new.made_with.get(key)):
             return f"it was made with {key} {then or 'absent'}, and this run has {now or 'none'}"
-    return None if old.columns == new.columns else "its lines have been put in another order"
+    return None
 
 
 def is_another_run(old: Baseline, new: Baseline, scale: Scale, options: BaselineOptions) -> bool:
@@ -114,7 +114,7 @@ def _rule(
 ) -> Rule:
     findings = _ranked(comparison)
     allowed = options.allow_towards_real and all(
-        finding.steady and finding.direction == "towards" for finding in findings
+        f.steady and not f.partial and f.direction == "towards" for f in findings
     )
     lines = [finding.headline(comparison.frames) for finding in findings[:MOST_TOLD]]
     if len(findings) > MOST_TOLD:
@@ -123,6 +123,8 @@ def _rule(
     if findings and not allowed:
         status = "fail"
         lines += [findings[0].advice, *_why_no_direction(findings[0], scale)]
+        if options.allow_towards_real and findings[0].direction == "towards":
+            lines.append("allow_towards_real needs the whole set to move, and nothing else amiss.")
     elif comparison.doubt:
         status, lines = "inconclusive", [f"The baseline can't be judged: {comparison.doubt}."]
     elif findings:

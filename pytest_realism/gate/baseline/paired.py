@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from itertools import chain
 
 import numpy as np
@@ -12,13 +13,14 @@ from pytest_realism.gate.baseline import faults
 from pytest_realism.gate.baseline.causes import frame_findings, steady_findings
 from pytest_realism.gate.baseline.findings import Comparison, Finding, Shift
 from pytest_realism.gate.baseline.table import Scale, Table, column_means
-from pytest_realism.gate.baseline.unpaired import scarcity, unpaired_shift
-from pytest_realism.properties.catalogue import GRIDS, WHOLE_FRAME
+from pytest_realism.properties.catalogue import COLUMN, GRIDS, WHOLE_FRAME
 from pytest_realism.stats import student_t
 
 ONE_FRAME = 3.0  # how many smallest changes matter in a single frame
 WHOLE_RUN = 4.0  # how many standard deviations of the runs' means a shift must exceed
+GLITCH = 10.0  # how many times the change of most frames a glitch makes
 TAIL_FREEDOM = 7  # traffic makes a frame's noise heavy-tailed, like Student's t with this freedom
+_FINE = np.array([[COLUMN[name]] for name in ("sharpness", "noise", "banding")])
 _OTHER_SCENES = (
     "other scenes or camera poses",
     'If the scenes are meant to differ, set compare = "distributions".',
@@ -27,15 +29,19 @@ _OTHER_SCENES = (
 
 def compare_paired(old: Table, new: Table, run_means: Floats, scale: Scale) -> Comparison:
     """The two tables hold partners in the same rows."""
+    unscored = np.isnan(old.values + new.values)
+    unshared = unscored.all(0) & ~np.isnan(old.values).all(0) & ~np.isnan(new.values).all(0)
+    doubt = "no frame has a score both in it and in this run" if unshared.any() else None
+    old, new = (replace(t, values=np.where(unscored, np.nan, t.values)) for t in (old, new))
     shift = paired_shift(old, new, run_means, scale)
+    beyond = _beyond(old, new, _frame_limits(old, len(run_means), scale))
+    # However much the recorded runs varied, a black sky is no noise.
+    black = any(fits.any() for _, fits in faults.black_bands(old.values, new.values))
     findings: list[Finding] = []
-    if shift.changed.any() or _beyond(old, new, _frame_limits(old, len(run_means), scale)).any():
+    if shift.changed.any() or beyond.any() or black:
         findings, sound = broken_frames(old, new)
         if sound.any():
             findings += _explain(old.subset(sound), new.subset(sound), run_means, scale)
-    doubt = None
-    if np.isinf(shift.visible).any():
-        doubt = f"its scores are of another sample of frames, and {scarcity(old, new)}"
     return Comparison(len(new), shift, findings, doubt)
 
 
@@ -46,8 +52,17 @@ def differs_from_runs(old: Table, new: Table, scale: Scale) -> bool:
     allowed = scale.smallest.copy()
     allowed[len(WHOLE_FRAME) :] *= ONE_FRAME  # One bus can fill a region for a whole run.
     shifted = abs(column_means(moved)) > np.maximum(allowed, chance)
-    broken = not broken_frames(old, new)[1].all()
-    return bool(shifted.any()) or broken or faults.other_scenes(old.values, new.values)
+    broken = not (broken_frames(old, new)[1] & broken_frames(new, old)[1]).all()
+    strange = _glitched(moved / scale.smallest) or faults.other_scenes(old.values, new.values)
+    return bool(shifted.any()) or broken or strange
+
+
+def _glitched(moved: Floats) -> bool:
+    """A few frames changed all over, as traffic does not, and by enough to dull the whole gate."""
+    spans = [*(grid.ravel() for grid in GRIDS.values()), *_FINE]
+    reach = np.stack([np.median(abs(moved[:, span]), 1) for span in spans], 1)
+    odd = reach > np.maximum(ONE_FRAME, GLITCH * np.quantile(reach, 0.75, axis=0, method="lower"))
+    return bool(((reach * odd).mean(0) > 1 / WHOLE_RUN).any())
 
 
 def broken_frames(old: Table, new: Table) -> tuple[list[Finding], Flags]:
@@ -56,27 +71,28 @@ def broken_frames(old: Table, new: Table) -> tuple[list[Finding], Flags]:
         faults.defects(new.defects),
         faults.black_bands(before, after),
         faults.rearranged(before, after, closeness=0.25),
-        faults.frozen(before, after),
+        faults.frozen(before, after, old.spread),
+        faults.out_of_step(before, after),
     )
     return faults.gather(hits, new.names)
 
 
 def paired_shift(old: Table, new: Table, run_means: Floats, scale: Scale) -> Shift:
     runs, scenes = len(run_means), _effective_scenes(old)
+    # A frame outside the sample adds no noise to a score's mean, and no evidence.
+    scored = np.maximum((~np.isnan(old.values)).mean(0), 1 / len(old))
     visible = scale.smallest
     if runs > 1:
-        noise = _pooled(old) * math.sqrt(1 + 1 / runs)
+        noise = _pooled(old) * math.sqrt(1 + 1 / runs) / scored
         by_frames = _margin(noise, scenes, (runs - 1) * len(old), scale)
         visible = np.max([visible, by_frames, WHOLE_RUN * run_means.std(0, ddof=1)], axis=0)
+    before, after = column_means(old.values), column_means(new.values)
     if scale.is_score.any() and len(old) > 1:
         # A model's score also moves with its precision and with noise that nobody can see.
-        moved = np.nan_to_num(new.values - old.values)
-        by_scatter = _margin(moved.std(0, ddof=1), scenes, max(len(old) - 1, TAIL_FREEDOM), scale)
+        scatter = np.nan_to_num(new.values - old.values - (after - before)).std(0, ddof=1) / scored
+        by_scatter = _margin(scatter, scenes, max(len(old) - 1, TAIL_FREEDOM), scale)
         visible = np.maximum(visible, by_scatter * scale.is_score)
-    resampled = (np.isnan(old.values) != np.isnan(new.values)).any(0)
-    if resampled.any():
-        visible = np.where(resampled, unpaired_shift(old, new, scale).visible, visible)
-    return Shift(column_means(old.values), column_means(new.values), visible)
+    return Shift(before, after, visible)
 
 
 def _explain(old: Table, new: Table, run_means: Floats, scale: Scale) -> list[Finding]:

@@ -5,13 +5,12 @@ from __future__ import annotations
 import json
 import os
 from dataclasses import replace
-from pathlib import Path
 
 from pytest_realism.errors import InputError, counted
 from pytest_realism.evaluation.subject import Subject
 from pytest_realism.files import digest_of, write_atomically
 from pytest_realism.gate.baseline import faults
-from pytest_realism.gate.baseline.file import Baseline, parse_baseline, read_baseline_text
+from pytest_realism.gate.baseline.file import Baseline, read_unless_damaged
 from pytest_realism.gate.baseline.judging import is_another_run, judge_baseline, mismatch
 from pytest_realism.gate.baseline.options import BaselineOptions
 from pytest_realism.gate.baseline.table import Scale
@@ -32,7 +31,7 @@ def record(
             return Rule(
                 "baseline", "recorded", f"Recorded {options.path.name} earlier in this run."
             )
-        old = _readable(options.path)
+        old = read_unless_damaged(options.path)
         if old and old.condition and new.condition and old.condition != new.condition:
             raise InputError(
                 f"{options.path} is a baseline of '{old.condition}', and these frames are "
@@ -62,14 +61,6 @@ def _refusal(new: Baseline, limits: list[Rule]) -> Rule | None:
         told = "The baseline was not recorded, because the file's limits are not met."
         return Rule("baseline", "inconclusive", told)
     return None
-
-
-def _readable(path: Path) -> Baseline | None:
-    """An update is the way out of a damaged baseline, so here that is no error."""
-    try:
-        return parse_baseline(read_baseline_text(path), path)
-    except InputError:
-        return None
 
 
 def _updated(

@@ -6,7 +6,7 @@ from itertools import chain
 
 import numpy as np
 
-from pytest_realism.arrays import Floats
+from pytest_realism.arrays import Flags, Floats
 from pytest_realism.gate.baseline import faults
 from pytest_realism.gate.baseline.causes import frame_findings, steady_findings
 from pytest_realism.gate.baseline.findings import Comparison, Finding, Shift
@@ -17,9 +17,11 @@ from pytest_realism.stats import student_t
 
 FEWEST_SCENES = 10
 STILL = 0.2  # grey levels between the layouts of two frames in a row
+FEWEST_REPEATS = 3
 # How many smallest changes above the recorded range a single frame must lie, at least.
 _FAR_ABOVE = {"banding": 3, "noise": 8, "row_steps": 15}
 DARKER_THAN_ANY = 24.0  # Some real night skies are nearly black, but a missing sky is exactly so.
+DAYLIGHT = 24.0  # grey levels; a darker third may be partly black by nature
 
 
 def compare_unpaired(old: Table, new: Table, scale: Scale) -> Comparison:
@@ -28,13 +30,13 @@ def compare_unpaired(old: Table, new: Table, scale: Scale) -> Comparison:
     enough = min(_scene_count(old), _scene_count(new)) >= FEWEST_SCENES
     hits = chain(faults.defects(new.defects), _unseen_faults(old, new))
     findings, sound = faults.gather(hits, new.names)
-    if enough and sound.any():
+    if enough and sound.mean() > 0.5:  # Otherwise the rest have the same fault, less plainly.
         findings += _explain(old, new.subset(sound), scale)
-    doubt = scarcity(old, new) if np.isinf(shift.visible).any() else None
+    doubt = _scarcity(old, new) if np.isinf(shift.visible).any() else None
     return Comparison(len(new), shift, findings, doubt)
 
 
-def scarcity(old: Table, new: Table) -> str:
+def _scarcity(old: Table, new: Table) -> str:
     return (
         f"comparing distributions needs {FEWEST_SCENES} scored scenes a side, where the baseline "
         f"has {_scene_count(old):,} and this run has {_scene_count(new):,}. Add scenes, or say how "
@@ -89,13 +91,28 @@ def _far_outside(old: Table, new: Table, shift: Shift, scale: Scale) -> list[Fin
 
 
 def _unseen_faults(old: Table, new: Table) -> faults.Hits:
-    """Black thirds and a still camera are faults only if the baseline has nothing like them."""
-    if _scene_count(old) >= FEWEST_SCENES:
-        darkest = np.broadcast_to(old.values.min(0), new.values.shape)
-        yield from faults.black_bands(darkest, new.values, DARKER_THAN_ANY)
-        still, was_still = (faults.movement(table.values) < STILL for table in (new, old))
-        if still.mean() > was_still.mean() + 0.5:
-            yield faults.FROZEN, still
+    """Of other scenes, these are faults only if the baseline has nothing like them."""
+    if _scene_count(old) < FEWEST_SCENES:
+        return
+    darkest = np.broadcast_to(old.values.min(0), new.values.shape)
+    yield from faults.black_bands(darkest, new.values, DARKER_THAN_ANY, DAYLIGHT)
+    yield faults.SHEARED, _streaked_or_leaning(old.values, new.values)
+    step, old_step = faults.movement(new.values), faults.movement(old.values)
+    # A car may stop, but even then its frames are seldom exactly the same.
+    repeats = (step == 0).sum() >= FEWEST_REPEATS and not (old_step < STILL).any()
+    if repeats or (step < STILL).mean() > (old_step < STILL).mean() + 0.5:
+        yield faults.FROZEN, step < STILL
+
+
+def _streaked_or_leaning(recorded: Floats, values: Floats) -> Flags:
+    """A scene can break the record in one property of its edges, but seldom in two."""
+
+    def beyond(name: str, floor: float) -> Flags:
+        old, new = recorded[:, COLUMN[name]], values[:, COLUMN[name]]
+        return np.asarray(abs(new) > max(abs(old).max() + old.std(), floor))
+
+    streaked = beyond("row_steps", 65) & beyond("sharpness", 100)
+    return streaked | (beyond("slant", 25) & beyond("aliasing", 40))
 
 
 def _scene_means(table: Table) -> Floats:
