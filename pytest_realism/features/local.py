@@ -7,7 +7,9 @@ from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
+from pathlib import Path
 
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from pytest_realism.features.extractor import Job, Prepared, Rows, finish_batch, prepare_job
@@ -19,8 +21,8 @@ def run_locally(jobs: list[Job], batch_size: int | None) -> Iterator[Rows]:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     threads = min(cores or 1, MOST_THREADS)
     pool = ThreadPoolExecutor(threads, thread_name_prefix="realism-decode")
-    # Ours fill the cores, so numpy's threads would only spin against them. This spares torch's.
-    numpy_threads = ThreadpoolController().select(prefix="libscipy_openblas").limit(limits=1)
+    # Ours fill the cores, so numpy's threads would only spin against them.
+    numpy_threads = _numpy_blas().limit(limits=1)
     waiting = iter(jobs)
     try:
         # These start now, so that frames decode while torch is imported.
@@ -36,3 +38,10 @@ def run_locally(jobs: list[Job], batch_size: int | None) -> Iterator[Rows]:
     finally:
         pool.shutdown(cancel_futures=True)
         numpy_threads.restore_original_limits()
+
+
+def _numpy_blas() -> ThreadpoolController:
+    """Only the copy that numpy's wheel brings, since torch may share any other."""
+    libraries, home = ThreadpoolController(), str(Path(np.__file__).resolve().parent)
+    paths = [library["filepath"] for library in libraries.info()]
+    return libraries.select(filepath=[path for path in paths if path.startswith(home)])
