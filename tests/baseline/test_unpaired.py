@@ -6,7 +6,7 @@ from pytest_realism.errors import InputError
 from pytest_realism.gate.baseline.paired import compare_paired
 from pytest_realism.gate.baseline.table import Scale, Table
 from pytest_realism.gate.baseline.unpaired import compare_unpaired
-from pytest_realism.properties.catalogue import COLUMN, PROPERTIES
+from pytest_realism.properties.catalogue import COLUMN, PROPERTIES, Property
 
 UNPAIRED = 'compare = "distributions"'
 SMALLEST = np.array([own.smallest for own in PROPERTIES])
@@ -92,6 +92,20 @@ def table(values, spread=0.0):
 
 def scenes(chance, count):
     return 100 + 10 * SMALLEST * chance.standard_normal((count, len(PROPERTIES)))
+
+
+def test_scores_of_too_few_or_other_frames_are_no_pass():
+    score = Property("embedding.photographic", "score", 0.05, "")
+    smallest = np.append(SMALLEST, score.smallest)
+    scale = Scale([*PROPERTIES, score], smallest, np.nan * smallest, np.nan * smallest, 0.01)
+    values = scenes(np.random.default_rng(0), 20)
+    old, new = (
+        table(np.column_stack([values, np.where(np.arange(20) // 8 == part, 0.5, np.nan)]))
+        for part in (0, 1)
+    )
+    assert "has 8 and this run has 8" in compare_unpaired(old, new, scale).doubt
+    assert "no frame has a score both" in compare_paired(old, new, old.values[:1], scale).doubt
+    assert compare_paired(old, old, old.values[:1], scale).doubt is None
 
 
 def test_false_alarms_stay_under_the_stated_rate():

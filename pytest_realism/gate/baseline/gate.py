@@ -30,7 +30,7 @@ def sampled_as_recorded(subject: Subject, options: BaselineOptions) -> Subject:
     names = np.array([frame.name for frame in subject.frames], object)
     matching = match_frames(old.table.names, names, options.compare)
     scores_held = np.zeros(len(names), np.int64)
-    scores_held[matching.new] = np.isfinite(old.table.values[matching.old]).sum(1)
+    scores_held[matching.new] = old.table.scored[matching.old].sum(1)
     return replace(subject, priority=scores_held)
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 from itertools import chain
 
 import numpy as np
@@ -29,10 +28,10 @@ _OTHER_SCENES = (
 
 def compare_paired(old: Table, new: Table, run_means: Floats, scale: Scale) -> Comparison:
     """The two tables hold partners in the same rows."""
-    unscored = np.isnan(old.values + new.values)
-    unshared = unscored.all(0) & ~np.isnan(old.values).all(0) & ~np.isnan(new.values).all(0)
-    doubt = "no frame has a score both in it and in this run" if unshared.any() else None
-    old, new = (replace(t, values=np.where(unscored, np.nan, t.values)) for t in (old, new))
+    shared = old.scored & new.scored
+    apart = old.scored.any(0) & new.scored.any(0) & ~shared.any(0)
+    doubt = "no frame has a score both in it and in this run" if apart.any() else None
+    old, new = old.only(shared), new.only(shared)
     shift = paired_shift(old, new, run_means, scale)
     beyond = _beyond(old, new, _frame_limits(old, len(run_means), scale))
     # However much the recorded runs varied, a black sky is no noise.
@@ -80,7 +79,7 @@ def broken_frames(old: Table, new: Table) -> tuple[list[Finding], Flags]:
 def paired_shift(old: Table, new: Table, run_means: Floats, scale: Scale) -> Shift:
     runs, scenes = len(run_means), _effective_scenes(old)
     # A frame outside the sample adds no noise to a score's mean, and no evidence.
-    scored = np.maximum((~np.isnan(old.values)).mean(0), 1 / len(old))
+    scored = np.maximum(old.scored.mean(0), 1 / len(old))
     visible = scale.smallest
     if runs > 1:
         noise = _pooled(old) * math.sqrt(1 + 1 / runs) / scored

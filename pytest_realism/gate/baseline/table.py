@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
@@ -23,6 +23,14 @@ class Table:
 
     def __len__(self) -> int:
         return len(self.names)
+
+    @property
+    def scored(self) -> Flags:
+        return np.asarray(~np.isnan(self.values))
+
+    def only(self, kept: Flags) -> Table:
+        """Other values become as if they were outside the sample."""
+        return replace(self, values=np.where(kept, self.values, np.nan), spread=self.spread * kept)
 
     def subset(self, chosen: Ints | Flags) -> Table:
         return Table(*(getattr(self, field.name)[chosen] for field in fields(self)))

@@ -37,10 +37,11 @@ def compare_unpaired(old: Table, new: Table, scale: Scale) -> Comparison:
 
 
 def _scarcity(old: Table, new: Table) -> str:
+    then, now = (len(set(table.scenes[table.scored.all(1)])) for table in (old, new))
     return (
         f"comparing distributions needs {FEWEST_SCENES} scored scenes a side, where the baseline "
-        f"has {_scene_count(old):,} and this run has {_scene_count(new):,}. Add scenes, or say how "
-        "the frames group with `scenes`"
+        f"has {then:,} and this run has {now:,}. Add scenes, raise any `sample`, or say how the "
+        "frames group with `scenes`"
     )
 
 
@@ -119,7 +120,7 @@ def _scene_means(table: Table) -> Floats:
     scenes = np.unique(table.scenes, return_inverse=True)[1]
     totals, counts = np.zeros((2, scenes.max() + 1, table.values.shape[1]))
     np.add.at(totals, scenes, np.nan_to_num(table.values))
-    np.add.at(counts, scenes, ~np.isnan(table.values))
+    np.add.at(counts, scenes, table.scored)
     return np.asarray(totals / np.where(counts, counts, np.nan))
 
 
