@@ -28,7 +28,7 @@ def check(folder: Path) -> int:
 
 
 def main() -> int:
-    print("\nThe default gate passes photographs. Its first run downloads 0.9 GB of models.\n")
+    print("\nThe default gate passes photographs. Its first run downloads 460 MB of models.\n")
     photographs = check(save_photographs(OUT / "photographs"))
     print("\nIt fails the example renderer, and says what gives it away.\n")
     render(OUT / "renders", frames=4)

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
 import numpy as np
 import safetensors.numpy
+from huggingface_hub import snapshot_download
 
 from pytest_realism.compute import models
 from pytest_realism.compute.encoders import SIGLIP
@@ -58,7 +61,9 @@ def _embed(captions: dict[str, list[str]]) -> dict[str, Floats]:
     import torch
     import transformers
 
-    folder = models.locate(models.resolve(SIGLIP))
+    # The package itself downloads only the vision tower.
+    files = ["*.json", "*.safetensors"]
+    folder = Path(snapshot_download(SIGLIP, revision=models.PINNED[SIGLIP], allow_patterns=files))
     with models.quiet_transformers():
         model = transformers.SiglipModel.from_pretrained(folder)
     tokenizer = transformers.PreTrainedTokenizerFast(

@@ -70,11 +70,11 @@ jobs:
       - name: Save models
         if: >-
           always() && steps.models.outputs.cache-matched-key !=
-          format('realism-models-{0}', hashFiles('.realism/models/*/blobs/*'))
+          format('realism-models-{0}', hashFiles('.realism/models/*/snapshots/*/*'))
         uses: actions/cache/save@v6
         with:
           path: .realism/models
-          key: realism-models-${{ hashFiles('.realism/models/*/blobs/*') }}
+          key: realism-models-${{ hashFiles('.realism/models/*/snapshots/*/*') }}
       - name: Export verdicts, because a cache can be evicted
         if: always()
         run: realism cache export realism-report/verdicts.jsonl

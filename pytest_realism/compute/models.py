@@ -18,6 +18,7 @@ from typing import Any
 from safetensors import SafetensorError, safe_open
 
 from pytest_realism.compute.hardware import choose_device, exact_float32
+from pytest_realism.compute.tensor_download import Tensors, download_tensors
 from pytest_realism.core.errors import InputError, RealismError, SetupError, first_line, listed
 from pytest_realism.core.files import digest_file, digest_of, is_absolute, write_atomically
 from pytest_realism.core.settings import default_cache_dir
@@ -28,6 +29,12 @@ PINNED = {
     "facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
     "HuggingFaceTB/SmolVLM-500M-Instruct": "753c1752602b5e739af7a7fa6947a635051897a3",
     "microsoft/resnet-50": "34c2154c194f829b11125337b98c8f5f9965ff19",
+}
+# Only SigLIP's vision tower is ever run, and it is 372 MB of the model's 813 MB.
+_USED_TENSORS = {
+    "google/siglip-base-patch16-224": Tensors(
+        "vision_model.", "5ea13dd0ce58566f9d843e5b3413a50abc03a4a1a556b115c53c51d3df7d980e"
+    ),
 }
 LOCAL = "local-"
 CONFIG, PREPROCESSOR = "config.json", "preprocessor_config.json"
@@ -213,13 +220,15 @@ def quiet_transformers() -> Iterator[None]:
 
 def _download(name: str, revision: str | None) -> Path:
     """Return a hub model's folder, after downloading whatever is missing or cut short."""
-    from huggingface_hub import hf_hub_download, snapshot_download, try_to_load_from_cache
-
     try:
-        # A fixed revision that is already here needs no network.
-        here = revision and try_to_load_from_cache(name, CONFIG, revision=revision)
-        if isinstance(here, str) and not _lacking_files(Path(here).parent, True):
-            return Path(here).parent
+        # A fixed revision that is already here needs no network, nor the slow import of a client.
+        if revision and not _lacking_files(whole := _snapshot(name, revision), True):
+            return whole
+        if name in _USED_TENSORS and revision == PINNED[name]:
+            return _download_used(name, revision)
+
+        from huggingface_hub import hf_hub_download, snapshot_download
+
         folder = Path(snapshot_download(name, revision=revision, allow_patterns=_FILES))
         # The hub's client trusts any file that is there, and with no network any folder.
         for file in _lacking_files(folder, name in PINNED):
@@ -231,6 +240,37 @@ def _download(name: str, revision: str | None) -> Path:
             "network; a gated model needs `hf auth login`. For a machine with no network, run "
             "`realism models fetch --to DIR` elsewhere and set REALISM_MODELS_DIR to the copy."
         ) from None
+
+
+def _download_used(name: str, revision: str) -> Path:
+    """Return a folder with the model's configuration and only the tensors that are used."""
+    # It is in the hub's cache, which CI jobs keep, under a name that no other program asks for.
+    folder = _snapshot(f"{name}.used-by-pytest-realism", revision)
+    if not _lacking_files(folder, True):
+        return folder
+
+    from filelock import FileLock
+    from huggingface_hub import hf_hub_download, hf_hub_url
+
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder.parent.with_name("download.lock")):
+        for file in _lacking_files(folder, True):  # Another process may have just finished.
+            if file == _WEIGHTS:
+                url = hf_hub_url(name, file, revision=revision)
+                download_tensors(url, _USED_TENSORS[name], folder / file)
+            else:
+                cached = _snapshot(name, revision) / file
+                is_cut = cached.exists() and not _is_whole(cached)
+                source = hf_hub_download(name, file, revision=revision, force_download=is_cut)
+                write_atomically(folder / file, Path(source).read_bytes())
+    return folder
+
+
+def _snapshot(name: str, revision: str) -> Path:
+    """Return the folder where the hub's cache keeps this revision of a model."""
+    from huggingface_hub import constants
+
+    return Path(constants.HF_HUB_CACHE, f"models--{_folder_name(name)}", "snapshots", revision)
 
 
 def _lacking_files(folder: Path, has_preprocessor: bool) -> list[str]:
