@@ -88,7 +88,10 @@ def _read(url: str, start: int, stop: int) -> Iterator[bytes]:
 def _request(url: str, start: int, stop: int) -> Iterator[tuple[int, Iterator[bytes]]]:
     """Ask for a range of a file. Yield the position where the reply starts, and its chunks."""
     from huggingface_hub import constants, get_session
-    from huggingface_hub.utils import build_hf_headers, hf_raise_for_status
+    from huggingface_hub.utils import (  # type: ignore[attr-defined]
+        build_hf_headers,
+        hf_raise_for_status,
+    )
 
     session: Any = get_session()
     ranged = {"Range": f"bytes={start}-{stop - 1}", "Accept-Encoding": "identity"}

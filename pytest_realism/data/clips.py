@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import bisect
+import importlib.util
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
+from types import ModuleType
 
 import numpy as np
 
 from pytest_realism.core.arrays import Floats, Pixels
-from pytest_realism.core.errors import InputError, counted, listed
+from pytest_realism.core.errors import InputError, counted, import_extra, listed
 from pytest_realism.core.files import digest_of
 from pytest_realism.data.decode import video
 from pytest_realism.data.frame import Frame
@@ -59,6 +61,16 @@ class PlacedClip:
     numbers: list[int]  # in the clip
     is_inferred: bool = False  # The user did not say that these images are a clip.
     follows_cut: bool = False  # The images before it have the same pattern, but another scene.
+
+
+def has_opencv() -> bool:
+    """Whether any build of OpenCV is installed. This does not import it, which is slow."""
+    found = importlib.util.find_spec("cv2")
+    return bool(found and found.origin)  # An uninstalled one may leave an empty folder.
+
+
+def import_opencv() -> ModuleType:
+    return import_extra("cv2", "video", "Checking clips, here and on any Dask worker,")
 
 
 def find_videos(frames: Sequence[Frame]) -> list[PlacedClip]:

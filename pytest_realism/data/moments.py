@@ -6,15 +6,19 @@ import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-import cv2
 import numpy as np
 
 from pytest_realism.core.arrays import Flags, Floats, Pixels
-from pytest_realism.data.clips import Clip
+from pytest_realism.data.clips import Clip, import_opencv
 from pytest_realism.data.decode import read_pixels, video
 from pytest_realism.data.sources import read_ahead
+
+if TYPE_CHECKING:
+    import cv2
+else:
+    cv2 = import_opencv()
 
 # Every clip is squeezed to these sizes, so that distances are shares of the frame.
 SIZE = (192, 128)

@@ -27,6 +27,8 @@ from pytest_realism.data.clips import (
     PlacedClip,
     find_runs,
     find_videos,
+    has_opencv,
+    import_opencv,
 )
 from pytest_realism.data.find import Found, find_frames
 from pytest_realism.data.frame import Frame
@@ -228,6 +230,8 @@ class Dataset:
         clips = find_videos(self.frames)
         for run in find_runs(self.frames) if self.spec.sequence else ():
             clips += run.clips(self.frames, self._breaks(run))
+        if clips and not has_opencv():
+            import_opencv()  # It raises the error that names the extra, before any model runs.
         return sorted(clips, key=lambda placed: placed.clip.name)
 
     @cached_property
@@ -245,6 +249,11 @@ class Dataset:
                 clips += run.clips(self.frames, self._breaks(run), run.cuts(pictures))
         return sorted(clips, key=lambda placed: placed.clip.name)
 
+    @cached_property
+    def scanned_clips(self) -> list[PlacedClip]:
+        """The clips whose motion is read. Without OpenCV, numbered images count as stills."""
+        return self.clips if has_opencv() else []
+
     def _breaks(self, run: ImageRun) -> list[int]:
         """Return the gaps that `realism select` left. They end a clip, and are not faults."""
         return run.numbered.gaps if (self.part_of or self).found.kept_from else []
@@ -253,7 +262,8 @@ class Dataset:
     def footage(self) -> list[Footage]:
         pairing = self.pairing
         return [
-            Footage(p.clip, *(original_clip(p, pairing) if pairing else ())) for p in self.clips
+            Footage(p.clip, *(original_clip(p, pairing) if pairing else ()))
+            for p in self.scanned_clips
         ]
 
     def scan(
@@ -261,7 +271,7 @@ class Dataset:
     ) -> None:
         """Decode each clip once, running the scanners and the extractors of its sampled frames."""
         scans = []
-        for placed, footage in zip(self.clips, self.footage, strict=True):
+        for placed, footage in zip(self.scanned_clips, self.footage, strict=True):
             extractors = [*cheap, *costly] if len(placed.places) <= MAX_RIDERS else cheap
             jobs = (Job((self.frames[place],), extractors) for place in placed.places)
             riders = dict(zip(placed.numbers, jobs, strict=True))
@@ -286,7 +296,7 @@ class Dataset:
     def original_clips_digest(self) -> str:
         originals = [footage.original for footage in self.footage if footage.original]
         survey = self.originals_survey
-        return _clips_digest(self.clips, originals, survey) if survey else ""
+        return _clips_digest(self.scanned_clips, originals, survey) if survey else ""
 
     @cached_property
     def digest(self) -> str:

@@ -117,6 +117,7 @@ class Evidence:
     hints: dict[str, str] = field(default_factory=dict)  # what a failure of each metric means here
     advice: dict[str, Advice] = field(default_factory=dict)  # in place of a metric's own
     # The causes found, for a metric that can fail in several ways. They replace its advice.
+    # For a metric with no value, they say why, and make even an optional limit inconclusive.
     findings: dict[str, list[Finding]] = field(default_factory=dict)
     located: set[str] = field(default_factory=set)  # metrics whose hints name the frames at fault
     skipped: str = ""  # what it left unchecked although the user may expect it, and what to give

@@ -39,7 +39,7 @@ def judge_limits(
     rules, left_out = [], {}
     for limit in [*thresholds.limits, *_for_failing_parts(thresholds.limits, found)]:
         name, whole = limit.reported_as, found[limit.family]
-        if name not in whole.metrics:
+        if name not in whole.metrics and name not in whole.findings:
             if not (limit.optional and _undefined(limit, whole)):
                 raise InputError(f"{thresholds.name} limits {_why_undefined(limit, whole)}")
             left_out[limit] = _undefined(limit, whole)
@@ -49,7 +49,8 @@ def judge_limits(
         empty = whole.empty_groups.items()
         judged += [(group, its, measurement.dataset) for group, its in empty if name in its.metrics]
         for group, evidence, dataset in judged:
-            if limit.optional and name not in evidence.metrics and _undefined(limit, evidence):
+            is_absent = name not in evidence.metrics and name not in evidence.findings
+            if limit.optional and is_absent and _undefined(limit, evidence):
                 continue  # such as a group of stills beside one of clips
             rule = _judge_with_drift(limit, evidence, dataset, group)
             if rule.status == "fail":
@@ -101,6 +102,8 @@ def _judge(limit: Limit, evidence: Evidence, dataset: Dataset, group: str | None
         name, "inconclusive", [], group, limit, question=metric.question, meaning=metric.meaning
     )
     estimate = evidence.metrics.get(name)
+    if estimate is None and name in evidence.findings:
+        return replace(rule, findings=evidence.findings[name])
     doubt = evidence.doubts.get(name) or evidence.undefined.get(name)
     if estimate is None or doubt or not math.isfinite(estimate.value):
         return replace(

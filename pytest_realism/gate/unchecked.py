@@ -62,7 +62,7 @@ def find_unchecked(
         [key for key in QUESTIONS if key not in stated and thresholds.name not in PRESETS],
         keys,
         [name for name in thresholds.options if name not in used],
-        bool(dataset.clips) and "motion" not in used and not thresholds.baseline,
+        bool(dataset.scanned_clips) and "motion" not in used and not thresholds.baseline,
         undefined,
         [evidence.skipped for evidence in found.values() if evidence.skipped],
     )

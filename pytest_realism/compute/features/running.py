@@ -22,6 +22,7 @@ from pytest_realism.compute.features.scanning import Scan, Scanner
 from pytest_realism.core.errors import RealismError, SetupError, first_line, import_extra
 from pytest_realism.core.settings import Settings
 from pytest_realism.core.version import __version__
+from pytest_realism.data.clips import import_opencv
 from pytest_realism.data.sources import read_ahead
 
 MAX_THREADS = 16
@@ -68,8 +69,7 @@ def _run_here(jobs: list[Job], batch_size: int | None) -> Iterator[tuple[list[Jo
 
 def _scan_here(scans: list[Scan]) -> Iterator[tuple[Scan, Rows]]:
     """Scan clips on this machine, one in each thread. Few are read ahead, to bound memory."""
-    import cv2
-
+    cv2 = import_opencv()
     threads, waiting, their_threads = _threads(), iter(scans), cv2.getNumThreads()
     pool, stop = ThreadPoolExecutor(threads, thread_name_prefix="realism-scan"), Event()
     cv2.setNumThreads(1)  # On pictures this small, its threads cost more than they save.

@@ -117,8 +117,10 @@ class Frames(Family[NoOptions]):
         own = look(dataset.survey, dataset.repeats != places)
         # A clip counts with all its frames, of which the dataset may hold only some.
         in_clips, is_still = [], np.ones(len(places), bool)
-        repeats = find_clip_repeats(dataset) if dataset.clips else []
-        for placed, clip, again in zip(dataset.clips, dataset.clip_surveys, repeats, strict=True):
+        repeats = find_clip_repeats(dataset) if dataset.scanned_clips else []
+        for placed, clip, again in zip(
+            dataset.scanned_clips, dataset.clip_surveys, repeats, strict=True
+        ):
             found, rows = look(clip.survey, again), clip.numbers.searchsorted(placed.numbers)
             own[REPEAT][placed.places] = again[rows]
             for flag, hits in found.items():
@@ -126,7 +128,7 @@ class Frames(Family[NoOptions]):
             in_clips.append(found)
             is_still[placed.places] = False
         every = {f: np.concatenate([own[f][is_still], *(c[f] for c in in_clips)]) for f in own}
-        sizes = zip(dataset.clips, dataset.clip_surveys, strict=True)
+        sizes = zip(dataset.scanned_clips, dataset.clip_surveys, strict=True)
         clip_scenes = (np.full(len(clip), dataset.scenes[at.places[0]]) for at, clip in sizes)
         scenes = np.concatenate([dataset.scenes[is_still], *clip_scenes])
 
@@ -152,7 +154,7 @@ class Frames(Family[NoOptions]):
         for flag, hits in own.items():
             evidence.flag(flag, hits)
         evidence.inputs = dict.fromkeys(evidence.metrics, dataset.clips_digest)
-        for placed, found in zip(dataset.clips, in_clips, strict=True):
+        for placed, found in zip(dataset.scanned_clips, in_clips, strict=True):
             evidence.clips[placed.clip.name] = {BROKEN: float(_any(found, defects).sum())}
         if leaked := every[LEAK].sum():
             evidence.notes.append(
@@ -180,7 +182,9 @@ def _in_clips(dataset: Dataset, hits: list[Flags]) -> str:
     """Say how many flagged frames each clip has, and name the first of them."""
     told = [
         f"{own.sum():,} from {placed.clip.frame(survey.numbers[own][0]).name}"
-        for placed, survey, own in zip(dataset.clips, dataset.clip_surveys, hits, strict=True)
+        for placed, survey, own in zip(
+            dataset.scanned_clips, dataset.clip_surveys, hits, strict=True
+        )
         if own.any()
     ]
     return listed(told, 3) if told else ""

@@ -30,7 +30,7 @@ def find_clip_repeats(dataset: Dataset) -> list[Flags]:
             hits[own] |= found
 
     leaders, seen = dataset.repeats, set()
-    for hits, placed, survey in zip(repeats, dataset.clips, surveys, strict=True):
+    for hits, placed, survey in zip(repeats, dataset.scanned_clips, surveys, strict=True):
         elsewhere = ~np.isin(leaders[placed.places], placed.places)
         if survey.digest in seen or (elsewhere.all() and survey.moving.any()):
             hits[:] = True

@@ -12,7 +12,7 @@ from pytest_realism.core import stats
 from pytest_realism.core.arrays import Floats
 from pytest_realism.core.errors import counted, listed
 from pytest_realism.core.files import digest_of
-from pytest_realism.core.finding import MAX_FRAMES, Finding
+from pytest_realism.core.finding import MAX_FRAMES, Advice, Finding
 from pytest_realism.data.clips import MIN_FRAMES, PlacedClip
 from pytest_realism.data.frame import Frame
 from pytest_realism.data.sampling import Sample
@@ -33,6 +33,13 @@ _UNCLEAR = "the frames are numbered, but may not be consecutive"
 NO_CLIP = (
     f"it needs a clip of at least {MIN_FRAMES} frames. Give videos, or set `sequence` "
     "(--sequence) for numbered frames"
+)
+_WAYS_OUT = (
+    "Install pytest-realism with its [video] extra, such as: pip install '.[video]'. Or set "
+    "`sequence = false` (--no-sequence) to judge the frames as stills"
+)
+NO_OPENCV = Advice(
+    "The frames are a clip, and its motion can't be checked without OpenCV.", f"{_WAYS_OUT}."
 )
 SHARES = {"flickering": FLICKERING, "stuttering": STUTTERING, "jumping": JUMPING}
 NOISE_FLOOR = 0.5  # grey levels, so that a noiseless original does not make any edit unsteady
@@ -98,6 +105,16 @@ def measure_motion(dataset: Dataset) -> Evidence:
         why = f"{_UNCLEAR}. If they are, set `sequence` (--sequence)"
         evidence.undefined = {own.name: why if evidence.skipped else NO_CLIP for own in METRICS}
         return evidence
+    if not dataset.pairing:
+        evidence.undefined[UNSTEADINESS.name] = (
+            "it compares edits with their originals. Give `originals`"
+        )
+    if not dataset.scanned_clips:
+        for name in [own.name for own in METRICS if own.name not in evidence.undefined]:
+            evidence.undefined[name] = f"it needs OpenCV. {_WAYS_OUT}"
+            evidence.findings[name] = [Finding("no_opencv", advice=NO_OPENCV)]
+        evidence.skipped = "motion (install the [video] extra)"
+        return evidence
     tables = zip(dataset.clips, dataset.clip_surveys, dataset.tables(MOTION), strict=True)
     every = [JudgedClip(placed, survey, as_signals(table)) for placed, survey, table in tables]
     judged = np.array([len(clip.survey) >= MIN_FRAMES for clip in every])
@@ -136,10 +153,6 @@ def measure_motion(dataset: Dataset) -> Evidence:
         evidence.located.add(UNSTEADINESS.name)
         evidence.inputs[UNSTEADINESS.name] = digest_of(
             dataset.clips_digest + dataset.original_clips_digest
-        )
-    else:
-        evidence.undefined[UNSTEADINESS.name] = (
-            "it compares edits with their originals. Give `originals`"
         )
 
     evidence.clips = {clip.placed.clip.name: _properties(clip) for clip in clips}

@@ -13,6 +13,7 @@ from pytest_realism.evidence import Dataset, all_metrics
 from pytest_realism.evidence.measurement import Measurement
 from pytest_realism.evidence.reference import BUILTIN
 from pytest_realism.gate.baseline import file
+from pytest_realism.gate.baseline.clips import unread_clips
 from pytest_realism.gate.baseline.improvement import JUDGES
 from pytest_realism.gate.baseline.judging import BaselineResult, judge_baseline
 from pytest_realism.gate.baseline.options import BaselineConfig
@@ -81,8 +82,9 @@ def apply_baseline(
     dataset, path = measurement.dataset, config.path
     new, scale = current_run(measurement, config)
     result, runs, provenance, pictures = None, 0, {}, None
+    unread = unread_clips(dataset, config)  # An update must not erase the recorded motion.
     if dataset.settings.update:
-        result = BaselineResult([record(new, scale, config, dataset, limits)])
+        result = BaselineResult([record(new, scale, config, dataset, [*limits, *unread])])
     elif not os.path.exists(path):  # noqa: PTH110 (Path's version raises on a name too long)
         missing = [Finding("no_baseline", facts={"path": str(path)})]
         result = BaselineResult(
@@ -117,4 +119,5 @@ def apply_baseline(
         **{key: [] for key in ("properties", "effects", "missing", "added")},
         **result.details,
     }
+    result = replace(result, rules=[*result.rules, *unread])
     return replace(result, details=details, provenance=provenance, pictures=pictures)

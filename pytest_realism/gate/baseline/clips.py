@@ -13,7 +13,14 @@ from pytest_realism.core.stats import student_t
 from pytest_realism.evidence.dataset import Dataset
 from pytest_realism.evidence.evidence import ClipProperty
 from pytest_realism.evidence.measurement import Measurement
-from pytest_realism.gate.baseline.file import Baseline, ClipTable, Scale, match_clips
+from pytest_realism.evidence.motion.measure import NO_OPENCV
+from pytest_realism.gate.baseline.file import (
+    Baseline,
+    ClipTable,
+    Scale,
+    match_clips,
+    read_unless_damaged,
+)
 from pytest_realism.gate.baseline.options import BaselineConfig
 from pytest_realism.gate.rules import Rule
 
@@ -33,11 +40,20 @@ def measure_clips(measurement: Measurement) -> tuple[ClipTable, list[ClipPropert
 
 def run_digest(dataset: Dataset) -> str:
     """Return a digest of the run's pixels, including video frames outside the sample."""
-    clips = zip(dataset.clips, dataset.clip_surveys, strict=True)
+    clips = zip(dataset.scanned_clips, dataset.clip_surveys, strict=True)
     unsampled = sorted(survey.digest for at, survey in clips if len(survey) > len(at.places))
     if not unsampled or dataset.found.evenly:
         return dataset.digest[:16]
     return digest_of("".join([dataset.digest, *unsampled]))[:16]
+
+
+def unread_clips(dataset: Dataset, config: BaselineConfig) -> list[Rule]:
+    """Return an inconclusive rule if the baseline holds motion that this run could not read."""
+    is_unread = dataset.clips and not dataset.scanned_clips
+    if not (is_unread and (old := read_unless_damaged(config.path)) and old.clips):
+        return []
+    findings = [Finding("no_opencv", advice=NO_OPENCV)]
+    return [Rule(METRIC, "inconclusive", findings, question=UNCHANGED)]
 
 
 def judge_clips(old: Baseline, new: Baseline, scale: Scale, config: BaselineConfig) -> list[Rule]:
