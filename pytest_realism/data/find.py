@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -19,7 +18,15 @@ from pytest_realism.data.map_names import Content, name_hint
 from pytest_realism.data.map_pixels import Look, look_at
 from pytest_realism.data.maps import camera_frames
 from pytest_realism.data.sampling import evenly_spaced, out_of_step
-from pytest_realism.data.sources import MAX_BYTES, Source, entered, is_packed, shards, unpacked
+from pytest_realism.data.sources import (
+    MAX_BYTES,
+    Source,
+    entered,
+    in_threads,
+    is_packed,
+    shards,
+    unpacked,
+)
 from pytest_realism.data.spec import DatasetSpec
 from pytest_realism.data.unread import named_as_other_data, only_previews, refuse_unread_majority
 
@@ -46,7 +53,7 @@ class Found:
 
 
 def find_frames(spec: DatasetSpec, cache_dir: Path | None = None, *, evenly: bool = False) -> Found:
-    everything, listing = _candidates(spec)
+    everything, listing = _candidates(spec, cache_dir)
     files, notes = _camera_files(everything, spec, cache_dir)
     frames, notes = [], listing.notes + notes
     for first in first_frames(files, spec):
@@ -86,13 +93,14 @@ def find_files(
     spec: DatasetSpec, cache_dir: Path | None = None
 ) -> tuple[dict[str, Source], list[str]]:
     """Return the camera's images and clips in name order, and notes on what was left out."""
-    return _camera_files(_candidates(spec)[0], spec, cache_dir)
+    return _camera_files(_candidates(spec, cache_dir)[0], spec, cache_dir)
 
 
 def _camera_files(
     everything: dict[str, Source], spec: DatasetSpec, cache_dir: Path | None
 ) -> tuple[dict[str, Source], list[str]]:
-    everything = _unpack(_unpack(everything, spec), spec)  # An archive may hold arrays.
+    everything = _unpack(everything, spec, cache_dir)
+    everything = _unpack(everything, spec, cache_dir)  # An archive may hold arrays.
     hidden = _hidden(everything, spec)
     visible = {name: path for name, path in everything.items() if name not in hidden}
     pictures = {name: path for name, path in visible.items() if path.suffix.lower() in _PICTURES}
@@ -128,7 +136,9 @@ def _camera_files(
     return frames, notes
 
 
-def _unpack(files: dict[str, Source], spec: DatasetSpec) -> dict[str, Source]:
+def _unpack(
+    files: dict[str, Source], spec: DatasetSpec, cache_dir: Path | None
+) -> dict[str, Source]:
     """Replace archives, arrays and tables by what they hold, if no camera frame lies beside them.
 
     Beside camera frames they are taken for copies or other data, unless they seem to hold more.
@@ -142,8 +152,9 @@ def _unpack(files: dict[str, Source], spec: DatasetSpec) -> dict[str, Source]:
     if not (packed := [name for name in packed if matches(name, spec.include)] or packed):
         return files
     files = dict(files)
-    for name in [name for name in packed if not named_as_other_data(name)] or packed:
-        inside = {f"{name}/{own}".rstrip("/"): one for own, one in unpacked(files[name]).items(())}
+    packed = [name for name in packed if not named_as_other_data(name)] or packed
+    for name, folder in zip(packed, unpacked([files[n] for n in packed], cache_dir), strict=True):
+        inside = {f"{name}/{own}".rstrip("/"): one for own, one in folder.items(())}
         if inside:
             del files[name]
             files |= {tidy_name(own): one for own, one in inside.items()}
@@ -223,21 +234,18 @@ def first_frames(files: Mapping[str, Source], spec: DatasetSpec | None = None) -
         stated = "" if file.column is None else pixels
         return Frame(name, file, file.fingerprint(), bit_depth, pixels=stated)
 
-    # Handing one small file to a thread would cost more than hashing it.
-    named, size = list(files.items()), min(len(files) // 16 + 1, 256)
-    batches = (named[start : start + size] for start in range(0, len(named), size))
-    with ThreadPoolExecutor(4) as pool:
-        for batch in pool.map(lambda some: [first(*one) for one in some], batches):
-            yield from batch
+    return iter(in_threads(lambda named: first(*named), list(files.items())))
 
 
-def _candidates(spec: DatasetSpec) -> tuple[dict[str, Source], lists.Listing]:
+def _candidates(
+    spec: DatasetSpec, cache_dir: Path | None
+) -> tuple[dict[str, Source], lists.Listing]:
     """Return every file that the dataset's path names, and the `Listing` if it is a list."""
     root, listing = spec.path, lists.Listing()
     try:
-        root = next(entered([root]))
+        root = next(entered([root], cache_dir))
         if is_packed(root.name) and root.is_file():
-            root = unpacked(root)
+            [root] = unpacked([root], cache_dir)
         found: Iterable[tuple[str, Source]]
         if several := shards(root):
             found = [(shard.name, shard) for shard in several]

@@ -90,12 +90,16 @@ def refuse_unstated_depth(
         )
 
 
-def refuse_unstated_order(frames: list[Frame], hues: Callable[[Frame], Ints]) -> None:
-    """Raise InputError if arrays look like BGR and the user has not stated their channel order."""
-    rows = [frame for frame in frames if frame.source.column is not None]
+def unordered_arrays(frames: list[Frame]) -> list[Frame]:
+    """Return a few of the frames that are bare arrays, unless their channel order is stated."""
+    rows = [frame for frame in frames if frame.source.is_array]
     if not rows or any(order in rows[0].pixels for order in ORDERS):
-        return
-    shares = np.array([hues(frame) for frame in rows[:: len(rows) // _HUE_FRAMES + 1]])
+        return []
+    return rows[:: len(rows) // _HUE_FRAMES + 1]
+
+
+def refuse_unstated_order(rows: list[Frame], shares: Floats) -> None:
+    """Raise InputError if these arrays look like BGR, given the `hue_shares` of each."""
     sky_orange, sky_azure, orange, azure = shares.mean(0)
     has_orange_sky = sky_orange > 2.5 * sky_azure and sky_orange - sky_azure > orange - azure + 160
     has_orange_sky &= orange < 500  # A stained slide or a weld is orange all over.

@@ -52,7 +52,7 @@ def test_one_frame_or_grey_frames_need_no_more_axes():
 
 def test_the_cache_is_keyed_on_the_pixels(empty_cache):
     def computed(frames):
-        dataset = opened(frames)
+        dataset = opened(frames, pixels="rgb")
         return len(dataset.survey.peak), dataset.features.computed.total()
 
     assert computed(FRAMES) == (6, 6)

@@ -8,13 +8,13 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from pytest_realism.compute.features import running
-from pytest_realism.compute.features.extractor import SURVEY, Extractor, Job
+from pytest_realism.compute.features.extractor import HUES, SURVEY, Extractor, Job
 from pytest_realism.compute.features.scanning import Footage, Scan, Scanner
 from pytest_realism.compute.hardware import Machine
 from pytest_realism.compute.progress import progress_bar
@@ -24,7 +24,7 @@ from pytest_realism.core.errors import SetupError
 from pytest_realism.core.files import digest_of
 from pytest_realism.core.settings import Settings
 from pytest_realism.data import survey as surveys
-from pytest_realism.data.decode import array_hues, has_deep_samples
+from pytest_realism.data.decode import has_deep_samples
 from pytest_realism.data.frame import Frame
 from pytest_realism.data.sources import reading_order
 from pytest_realism.data.survey import Survey
@@ -73,10 +73,12 @@ class Features:
                 self._cached(f"deep/2|{frame.key}", 1, lambda: [has_deep_samples(frame)])[0]
             )
 
-        def hues(frame: Frame) -> Ints:
-            return self._cached(f"hues/1|{frame.key}", 4, lambda: array_hues(frame))
-
-        surveys.refuse_unstated_order(frames, hues)
+        if arrays := surveys.unordered_arrays(frames):
+            hues: list[Request] = [((frame,), HUES) for frame in arrays]
+            # A file that can only be read forwards gives both in one pass.
+            if arrays[0].source.place and any(self._missing(iter(hues))):
+                self._ensure(lambda: chain(hues, (((frame,), SURVEY) for frame in frames)))
+            surveys.refuse_unstated_order(arrays, self.rows(arrays, HUES))
         survey = Survey.from_rows(self.chunks(frames, SURVEY))
         surveys.refuse_unstated_depth(frames, survey, is_deep)
         return survey

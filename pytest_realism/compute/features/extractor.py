@@ -12,6 +12,7 @@ import numpy as np
 from pytest_realism.compute.hardware import Hardware
 from pytest_realism.core.arrays import Floats, Pixels
 from pytest_realism.data.decode import read_pixels
+from pytest_realism.data.decode.arrays import hue_shares
 from pytest_realism.data.frame import Frame
 from pytest_realism.data.sources import Source
 from pytest_realism.data.survey import survey_row
@@ -66,7 +67,14 @@ class SurveyExtractor(Extractor):
         return survey_row(pixels)
 
 
-SURVEY = SurveyExtractor()
+class HueExtractor(Extractor):
+    key = "hues/2"
+
+    def prepare(self, pixels: Pixels) -> list[int]:
+        return hue_shares(pixels)
+
+
+SURVEY, HUES = SurveyExtractor(), HueExtractor()
 
 
 @dataclass(frozen=True)

@@ -19,10 +19,10 @@ from pytest_realism.core.arrays import Floats, Pixels
 from pytest_realism.core.errors import InputError, RealismError
 from pytest_realism.core.files import read_bytes
 from pytest_realism.data.decode import hdr, video
-from pytest_realism.data.decode.arrays import from_floats, hue_shares, scale_of
+from pytest_realism.data.decode.arrays import from_floats, scale_of
 from pytest_realism.data.frame import Frame, check_pixels, check_transfer, too_large
 from pytest_realism.data.sources import MAX_BYTES, Source, changed
-from pytest_realism.data.sources.arrays import CHANNELS, array_header
+from pytest_realism.data.sources.arrays import CHANNELS, array_header, npy_array
 
 _NPY = b"\x93NUMPY"
 _FORMATS = ("PNG", "JPEG", "WEBP", "TIFF", "BMP")
@@ -83,15 +83,8 @@ def has_deep_samples(frame: Frame) -> bool:
         return page.bitspersample >= 16 and page.sampleformat != tifffile.SAMPLEFORMAT.IEEEFP
 
 
-def array_hues(frame: Frame) -> list[int]:
-    """Return the frame's `hue_shares` if it is a bare array, and otherwise zeros."""
-    with frame.source.open("rb") as file:
-        is_array = file.read(len(_NPY)) == _NPY
-    return hue_shares(read_pixels(frame)) if is_array else [0] * 4
-
-
 def _decode_array(content: bytes, frame: Frame) -> Pixels:
-    samples = np.atleast_3d(np.load(io.BytesIO(content), allow_pickle=False))
+    samples = np.atleast_3d(npy_array(content))
     if samples.shape[2] not in CHANNELS:
         samples = np.moveaxis(samples, 0, -1)
     check_pixels(frame.source, samples.shape[0] * samples.shape[1])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,17 @@ from pytest_realism.core.arrays import Pixels
 from pytest_realism.core.errors import InputError
 from pytest_realism.data.frame import SCALES, Frame, NotFinite
 
+_EXPONENT = 0x7C00  # These bits of a 16-bit float are all set in NaN and infinity.
 _OVERSHOOT = 0.1  # Bicubic resizing leaves values this far outside the range.
 _LEAST_MEAN = 8  # A darker frame from 0 to 255 could as well be linear light with highlights.
 
 
 def from_floats(samples: NDArray[Any], scale: str) -> Pixels:
     """Convert samples on one of the `SCALES` to 8 bits, and clip what lies outside it."""
+    if samples.dtype == np.float16 and np.ndim(SCALES[scale][0]) == 0:
+        bits = samples.view(np.uint16)
+        looked_up = _half_table(scale).take(bits)
+        return looked_up if (bits & _EXPONENT).max() < _EXPONENT else looked_up.view(NotFinite)
     spread, zero = (np.asarray(own, np.float32) for own in SCALES[scale])
     finite = np.isfinite(samples)
     shares = samples.astype(np.float32) * spread + zero
@@ -25,6 +31,14 @@ def from_floats(samples: NDArray[Any], scale: str) -> Pixels:
         shares = np.where(shares > 0.0031308, 1.055 * shares ** (1 / 2.4) - 0.055, 12.92 * shares)
     pixels: Pixels = np.rint(shares * 255).astype(np.uint8)
     return pixels if finite.all() else pixels.view(NotFinite)
+
+
+@cache
+def _half_table(scale: str) -> Pixels:
+    """Return the 8-bit level of every 16-bit float, since arithmetic on that type is slow."""
+    with np.errstate(invalid="ignore"):
+        halves = np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float32)
+        return np.asarray(from_floats(halves, scale))
 
 
 def scale_of(samples: NDArray[Any], frame: Frame) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -12,10 +12,10 @@ from typing import Any, TypeVar
 from pytest_realism.core.files import PathLike, digest_file, is_absolute, is_address, path_from
 from pytest_realism.data.sources.local import Local
 from pytest_realism.data.sources.memory import Memory
-from pytest_realism.data.sources.pack import MAX_BYTES
+from pytest_realism.data.sources.pack import MAX_BYTES, Member
 from pytest_realism.data.sources.packed import entered, is_packed, shards, unpacked
 from pytest_realism.data.sources.remote import Remote
-from pytest_realism.data.sources.source import OwnLabels, Source, changed
+from pytest_realism.data.sources.source import OwnLabels, Source, changed, in_threads
 
 __all__ = [
     "MAX_BYTES",
@@ -25,6 +25,7 @@ __all__ = [
     "content_digests",
     "entered",
     "in_memory",
+    "in_threads",
     "is_packed",
     "look_up",
     "read_ahead",
@@ -59,7 +60,15 @@ def in_memory(frames: Any, name: str = "<memory>") -> Source:
 
 def reading_order(items: Iterable[T], files_of: Callable[[T], Iterable[Source]]) -> list[T]:
     """Sort the items so that a file that can only be read forwards is read once."""
-    return sorted(items, key=lambda item: next((file.place for file in files_of(item)), ()))
+    _expect(items := list(items), files_of)
+    return sorted(items, key=lambda item: max((file.place for file in files_of(item)), default=()))
+
+
+def _expect(items: list[T], files_of: Callable[[T], Iterable[Any]]) -> None:
+    """Tell each pack whether most of its frames are about to be read, or only a sample."""
+    files = (file for item in items for file in files_of(item))
+    for pack, count in Counter(file.pack for file in files if isinstance(file, Member)).items():
+        pack.in_bulk = 2 * count > len(pack.frames)
 
 
 def look_up(files: Iterable[Source]) -> None:
@@ -81,6 +90,7 @@ def read_ahead(
     items: Iterable[T], files_of: Callable[[T], Iterable[Any]] = lambda file: [file]
 ) -> Generator[T, None, None]:
     """Yield the same items, while the remote files of the next ones are downloaded into memory."""
+    _expect(items := list(items), files_of)
     window, held = deque[tuple[T, int]](), 0
     pool = ThreadPoolExecutor(READERS, thread_name_prefix="realism-download")
     try:

@@ -7,17 +7,20 @@ import math
 import re
 import zipfile
 from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pytest_realism.core.errors import InputError, import_extra
-from pytest_realism.core.files import MB
 from pytest_realism.data.sources.pack import MAX_BYTES, Entry, Pack
 
 CHANNELS = (1, 3, 4)
 MIN_SIDE = 16  # Smaller arrays are poses, actions and the like.
+_SMALL_BLOCK = 256_000  # It takes about as long to read as an HDF5 file takes to open.
 Shape = tuple[int, ...]
 
 
@@ -28,9 +31,31 @@ def is_frame(shape: Shape) -> bool:
     return len(shape) == 2 and min(shape) >= MIN_SIDE
 
 
-def npy_bytes(array: NDArray[Any]) -> bytes:
-    np.save(file := io.BytesIO(), np.ascontiguousarray(array), allow_pickle=False)
+@lru_cache
+def npy_header(dtype: str, by_columns: bool, *shape: int) -> bytes:
+    about = {"descr": dtype, "fortran_order": by_columns, "shape": shape}
+    np.lib.format.write_array_header_1_0(file := io.BytesIO(), about)
     return file.getvalue()
+
+
+def npy_parts(array: NDArray[Any]) -> tuple[bytes, Any]:
+    """Return the header and the data of the array's .npy file, without a copy if possible."""
+    if array.dtype.hasobject:
+        raise InputError("An array of Python objects is not a frame. Give arrays of numbers.")
+    return npy_header(array.dtype.str, False, *array.shape), np.ascontiguousarray(array).data
+
+
+def npy_array(content: bytes) -> NDArray[Any]:
+    """Return the array in a .npy file that `npy_header` began, as a view of its bytes."""
+    start = 10 + int.from_bytes(content[8:10], "little")
+    shape, by_columns, dtype = _parsed(content[:start])
+    samples = np.frombuffer(content, dtype, math.prod(shape), start)  # It refuses objects.
+    return samples.reshape(shape, order="F" if by_columns else "C")
+
+
+@lru_cache
+def _parsed(header: bytes) -> tuple[Shape, bool, np.dtype[Any]]:
+    return array_header(io.BytesIO(header))
 
 
 def array_header(file: IO[bytes]) -> tuple[Shape, bool, np.dtype[Any]]:
@@ -41,11 +66,18 @@ def array_header(file: IO[bytes]) -> tuple[Shape, bool, np.dtype[Any]]:
 
 
 class _Arrays(Pack):
-    def frames(
-        self, key: str, shape: Shape, dtype: np.dtype[Any], step: int = 0
+    def listed(
+        self,
+        key: str,
+        shape: Shape,
+        dtype: np.dtype[Any],
+        offset: int | None,
+        step: int = 0,
+        by_columns: bool = False,
     ) -> Iterator[tuple[str, Entry]]:
         """List the frames in one array, if it is a frame or a stack of frames.
 
+        `offset` is where its samples start, if they lie in the file as they would in memory.
         Each entry's `run` is the array's key and the first of `step` rows. A `step` of 0 means all.
         """
         is_stack = not is_frame(shape)
@@ -53,26 +85,31 @@ class _Arrays(Pack):
         # A table of numbers has the shape of a grey picture, but not its type.
         if not is_frame(frame) or dtype.kind not in ("uif" if len(frame) == 3 else "u"):
             return
+        if is_stack and by_columns:
+            raise InputError(
+                f"{self.file} is in Fortran order, so its frames can't be read one by one. "
+                "Save np.ascontiguousarray(frames) instead."
+            )
         size, column = math.prod(frame) * dtype.itemsize, re.sub(r"\d+", "*", key)
-        if not is_stack:
-            yield key, Entry(size, (key, 0), 0, column)
-            return
-        self.check_count(shape[0])
-        for number in range(shape[0]):
-            row = number % step if step else number
-            yield f"{key}/{number:06}".lstrip("/"), Entry(size, (key, number - row), row, column)
+        layout = dtype.str, by_columns, *frame
+        self.check_count(count := shape[0] if is_stack else 1)
+        for number in range(count):
+            name = f"{key}/{number:06}".lstrip("/") if is_stack else key
+            row, start = number % step if step else number, offset and offset + number * size
+            yield name, Entry(size, (key, number - row), row, column, start, layout)
+
+    def read(self, entry: Entry) -> bytes:
+        return npy_header(*entry.layout) + super().read(entry)
+
+    def is_array(self, entry: Entry) -> bool:
+        return True
 
 
 class Npy(_Arrays):
     def scan(self) -> Iterator[tuple[str, Entry]]:
-        return self._listed("", self.stream(), self.file.stat().st_size, step=1)
+        return self._in_file("", self.stream(block=0), self.size)
 
-    def play(self, run: tuple[str, int]) -> Iterator[bytes]:
-        return _rows(self.stream(), run[1])
-
-    def _listed(
-        self, key: str, file: IO[bytes], size: int, step: int = 0
-    ) -> Iterator[tuple[str, Entry]]:
+    def _in_file(self, key: str, file: IO[bytes], size: int) -> Iterator[tuple[str, Entry]]:
         shape, by_columns, dtype = array_header(file)
         if dtype.hasobject and not key:
             raise InputError(
@@ -81,61 +118,72 @@ class Npy(_Arrays):
             )
         if not dtype.hasobject and file.tell() + math.prod(shape) * dtype.itemsize > size:
             raise ValueError("it has less data than its shape needs")
-        for name, entry in self.frames(key, shape, dtype, step):
-            if by_columns and name != key:
-                raise InputError(
-                    f"{self.file} is in Fortran order, so its frames can't be read one by one. "
-                    "Save np.ascontiguousarray(frames) instead."
-                )
-            yield name, entry
+        return self.listed(key, shape, dtype, None if key else file.tell(), 0, by_columns)
 
 
 class Npz(Npy):
     def scan(self) -> Iterator[tuple[str, Entry]]:
-        self._archive = zipfile.ZipFile(self.stream())
-        for info in self._archive.filelist:
-            if info.filename.endswith(".npy"):
-                with self._archive.open(info) as file:
-                    yield from self._listed(info.filename[:-4], file, info.file_size)
+        archive = zipfile.ZipFile(self.stream(block=0))
+        for info in archive.filelist:
+            if info.filename.endswith(".npy") and (key := info.filename[:-4]):
+                with archive.open(info) as file:
+                    yield from self._in_file(key, file, info.file_size)
 
     def play(self, run: tuple[str, int]) -> Iterator[bytes]:
-        return _rows(self._archive.open(f"{run[0]}.npy"), 0)
-
-
-def _rows(file: IO[bytes], first: int) -> Iterator[bytes]:
-    shape, by_columns, dtype = array_header(file)
-    frame = shape if is_frame(shape) else shape[1:]
-    size = math.prod(frame) * dtype.itemsize
-    file.seek(first * size, io.SEEK_CUR)
-    while content := file.read(size):
-        yield npy_bytes(np.ndarray(frame, dtype, content, order="F" if by_columns else "C"))
+        with zipfile.ZipFile(self.stream()).open(f"{run[0]}.npy") as file:
+            shape, _, dtype = array_header(file)
+            size = math.prod(shape if is_frame(shape) else shape[1:]) * dtype.itemsize
+            yield from iter(lambda: file.read(size), b"")
 
 
 class Hdf5(_Arrays):
     def scan(self) -> list[tuple[str, Entry]]:
-        self._h5py = import_extra("h5py", "hdf5", f"Reading {self.file.name}")
         found: list[tuple[str, Entry]] = []
 
         def add(key: str, array: Any) -> None:
-            if not isinstance(array, self._h5py.Dataset) or len(array.shape or ()) < 2:
-                return
-            if array.is_virtual or array.external:  # A file may not choose what else is read.
-                raise InputError(f"{key} in {self.file} is kept in other files. Give those.")
-            found.extend(self.frames(key, array.shape, array.dtype, _step(array)))
+            if len(getattr(array, "shape", None) or ()) >= 2:
+                self._check_own(file, key, array)
+                found.extend(
+                    self.listed(key, array.shape, array.dtype, self._offset(array), _step(array))
+                )
 
-        with self._h5py.File(self.stream(), "r") as file:
+        with self._opened() as file:
             file.visititems(add)
         return found
 
     def play(self, run: tuple[str, int]) -> Iterator[bytes]:
-        with self._h5py.File(self.stream(), "r") as file:
-            array = file[run[0]]
+        with self._opened() as file:
+            self._check_own(file, run[0], array := file[run[0]])
             rows = [array[()]] if is_frame(array.shape) else array[run[1] : run[1] + _step(array)]
-        return map(npy_bytes, rows)
+        return (row.tobytes() for row in rows)
+
+    @contextmanager
+    def _opened(self) -> Iterator[Any]:
+        # Given a path, HDF5 reads without calling Python, so other threads can work meanwhile.
+        is_local, block = isinstance(self.file, Path), None if self.in_bulk else _SMALL_BLOCK
+        source, options = (self.file, {"locking": False}) if is_local else (self.stream(block), {})
+        with self.unchanged(), self._h5py.File(source, "r", **options) as file:
+            yield file
+
+    @property
+    def _h5py(self) -> Any:
+        return import_extra("h5py", "hdf5", f"Reading {self.file.name}")
+
+    def _offset(self, array: Any) -> int | None:
+        """Return where the array starts, if it is in one piece and needs no conversion."""
+        start = array.id.get_offset()
+        is_whole = start and array.id.get_storage_size() == array.nbytes
+        is_plain = is_whole and array.id.get_type() == self._h5py.h5t.py_create(array.dtype)
+        return start if is_plain else None
+
+    def _check_own(self, file: Any, key: str, array: Any) -> None:
+        """Refuse an array that is kept elsewhere. A file may not choose what else is read."""
+        if array.is_virtual or array.external or array.id.fileno != file.id.fileno:
+            raise InputError(f"{key} in {self.file} is kept in other files. Give those.")
 
 
 def _step(array: Any) -> int:
     """Return how many rows to read at once. A compressed chunk often spans several frames."""
     row = max(1, math.prod(array.shape[1:]) * array.dtype.itemsize)
     chunk = array.chunks[0] if array.chunks else 1
-    return int(max(1, min(chunk * max(1, MB // (chunk * row)), MAX_BYTES // row)))
+    return int(max(1, min(chunk * max(1, _SMALL_BLOCK // (chunk * row)), MAX_BYTES // row)))

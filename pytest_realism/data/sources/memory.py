@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import io
 import os
 import posixpath
@@ -17,13 +18,13 @@ from PIL import Image
 
 from pytest_realism.core.errors import InputError
 from pytest_realism.core.files import MB, read_bytes
-from pytest_realism.data.sources.arrays import CHANNELS, is_frame, npy_bytes
+from pytest_realism.data.sources.arrays import CHANNELS, is_frame, npy_parts
 from pytest_realism.data.sources.local import Local
 from pytest_realism.data.sources.pack import MAX_BYTES, Entry
 from pytest_realism.data.sources.source import Source
 from pytest_realism.data.sources.tables import LABEL_COLUMNS, MASK, Table
 
-_SPOOL_BYTES = 128 * MB  # Past this, what a dataset gave is kept in a private temporary file.
+_SPOOL_BYTES = 16 * MB  # Past this, what a dataset gave is kept in a private temporary file.
 _PICTURES = Image.Image, bytes, Source
 
 
@@ -43,7 +44,6 @@ class Memory(Table):
     A dataset may augment at random, so a second reading could give other pixels and labels.
     """
 
-    by_item = True
     reading = staticmethod(nullcontext)  # type: ignore[assignment]
 
     def __init__(self, frames: Any, name: str = "<memory>") -> None:
@@ -61,6 +61,7 @@ class Memory(Table):
     def scan(self) -> Iterator[tuple[str, Entry]]:
         frames, paths = self._frames, list[str | None]()
         self.columns, self._rows = [], list[dict[str, Any]]()
+        self._arrays: set[tuple[int, str]] = set()
         self.check_count(len(frames))
         is_held = isinstance(frames, list | tuple | Mapping) or _is_array(frames)
         self._spool = tempfile.SpooledTemporaryFile(_SPOOL_BYTES)  # noqa: SIM115
@@ -76,6 +77,7 @@ class Memory(Table):
                     f"Item {len(paths)} in memory is not a frame, but: {found[:200]}. Give arrays "
                     "or tensors of at least 16x16 pixels, or PIL images."
                 )
+            self._arrays.update((len(paths), key) for key in self.columns if _is_array(row[key]))
             first = row[self.columns[0]]
             paths.append(first.get("path") if isinstance(first, Mapping) else None)
             own = {key: row[key] if is_held else self._keep(key, row[key]) for key in self.columns}
@@ -86,7 +88,7 @@ class Memory(Table):
             self.numbers = {name: number for number, name in enumerate(names)}
         for number, name in enumerate(names):
             for column in self.columns:
-                yield f"{column}/{name}" if column else name, Entry(0, column, number, column)
+                yield f"{column}/{name}" if column else name, Entry(0, column, number, column, 0)
 
     def read(self, entry: Entry) -> bytes:
         value = self._rows[entry.row][entry.run]
@@ -97,6 +99,21 @@ class Memory(Table):
                 return _encoded(entry.run, value)
             self._spool.seek(value.start)
             return self._spool.read(len(value))
+
+    def version(self, name: str) -> str | None:
+        return None
+
+    def fingerprint(self, name: str, content: bytes | None) -> str:
+        entry = self.entries[name]
+        value = self._rows[entry.row][entry.run]
+        if content or not _is_array(value) or MASK.fullmatch(entry.run):
+            return super().fingerprint(name, content)
+        header, samples = npy_parts(_as_array(value))  # This spares a copy of every frame.
+        (digest := hashlib.sha256(header)).update(samples)
+        return digest.hexdigest()
+
+    def is_array(self, entry: Entry) -> bool:
+        return (entry.row, entry.run) in self._arrays
 
     def labelled(self, number: int) -> Mapping[str, Any]:
         return {key: own for key, own in self._rows[number].items() if key not in self.columns}
@@ -168,7 +185,7 @@ def _encoded(column: str, picture: Any) -> bytes:
         image = Image.fromarray(values.astype(np.uint16 if values.ndim == 2 else np.uint8))
         image.save(file, "PNG", compress_level=1)
     elif _is_array(picture):
-        return npy_bytes(_as_array(picture))
+        return b"".join(npy_parts(_as_array(picture)))
     else:
         picture.save(file, "BMP" if picture.mode in ("RGB", "L") else "TIFF")
     return file.getvalue()

@@ -4,26 +4,37 @@ from __future__ import annotations
 
 import errno
 import fnmatch
+import hashlib
 import io
+import json
 import posixpath
 import stat
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from types import SimpleNamespace
 from typing import IO, Any, NamedTuple
 
 from pytest_realism.core.errors import InputError, RealismError, first_line
 from pytest_realism.core.files import MB, digest_of, is_absolute, read_bytes
-from pytest_realism.data.sources.source import CLUTTER, OwnLabels, Ranges, Source, changed
+from pytest_realism.data.sources import remote
+from pytest_realism.data.sources.source import (
+    CLUTTER,
+    OwnLabels,
+    Ranges,
+    Source,
+    changed,
+    in_threads,
+)
 
 MAX_BYTES = 1000 * MB  # of one frame, or one item of a pack
 MAX_ITEMS = 2_000_000
-_RECENT_BYTES = 32 * MB
-_RECENT_ITEMS = 8
+_PIECE = 16 * MB  # of a file, for one thread to hash
+_RECENT_BYTES = 8 * MB
+_RECENT_ITEMS = 32
 
 
 class Entry(NamedTuple):
@@ -33,18 +44,21 @@ class Entry(NamedTuple):
     run: Any  # the part of the pack that holds it, such as a row group
     row: int = 0  # its number in that part
     column: str | None = None  # as `Source.column`
+    offset: int | None = None  # where it starts in the file, if it can be read from there
+    layout: Any = None  # what else the format needs to read it, such as an array's shape
 
 
 class Pack:
     """A file or object with many items. Subclasses define `scan`, and `play` or `read`."""
 
-    # Whether an item is cached by its own bytes. Otherwise the whole file's digest stands for it,
-    # so that a repeated check need not decompress anything.
-    by_item = False
+    # The attributes that `scan` sets beside the entries. They are cached as JSON with them.
+    remembered: tuple[str, ...] = ()
 
     def __init__(self, file: Source) -> None:
         self.file, self.lock, self._digest = file, threading.Lock(), ""
         self.entries: dict[str, Entry] = {}
+        self.frames: set[str] = set()  # the items that have been taken as frames
+        self.in_bulk = True  # whether to download from a store in blocks, or only what is read
 
     def scan(self) -> Iterable[tuple[str, Entry]]:
         """List the items with their names."""
@@ -55,14 +69,67 @@ class Pack:
         raise NotImplementedError
 
     def read(self, entry: Entry) -> bytes:
-        return _reel(self, entry.run).item(entry.row)
+        if entry.offset is None:
+            return _reel(self, entry.run).item(entry.row)
+        return self.read_at(entry.offset, entry.size)
 
     def labels(self, name: str) -> OwnLabels | None:
         return self.file.labels()  # An array in a shard has the class of its sample.
 
+    def is_array(self, entry: Entry) -> bool:
+        return False
+
     def root(self) -> Member:
         """Scan the pack's items, and return the pack as a folder."""
-        for stated, entry in self.scan():
+        self._add(self.scan())
+        return Member(self, "")
+
+    def index(self) -> str:
+        """Return what `scan` found as text for `recall`, or "" if it is not worth caching."""
+        if not self.entries or not (outline := self.outline()):
+            return ""
+        about = [getattr(self, name) for name in self.remembered]
+        text = json.dumps([outline, about, self.entries])
+        return digest_of(text) + text
+
+    def recall(self, index: str) -> bool:
+        """Take the entries from a cached index. Return False if it is damaged or out of date."""
+        if digest_of(index[64:]) != index[:64]:
+            return False
+        outline, about, entries = json.loads(index[64:])
+        vars(self).update(zip(self.remembered, about, strict=True))
+        self._add(
+            (name, Entry._make([tuple(one) if type(one) is list else one for one in fields]))
+            for name, fields in entries.items()
+        )
+        return bool(self.outline() == outline)
+
+    def outline(self) -> str | None:
+        """Return a digest of all the bytes that `scan` depends on."""
+        return self.digest()
+
+    def digest(self) -> str:
+        """Return the digest of the whole file, or of its tag in a store."""
+        with self.lock:
+            if not self._digest and self.file.version:
+                self._digest = self.file.fingerprint()
+            elif not self._digest:
+                pieces = [[(at, min(at + _PIECE, self.size))] for at in range(0, self.size, _PIECE)]
+                self._digest = digest_of("".join(in_threads(self.digest_spans, pieces)))
+        return self._digest
+
+    def digest_spans(self, spans: Iterable[tuple[int, int]]) -> str:
+        digest = hashlib.sha256()
+        with self.unchanged(), self.file.open("rb") as file:
+            for start, end in spans:
+                file.seek(start)
+                for at in range(start, end, MB):
+                    digest.update(file.read(min(MB, end - at)))
+        return digest.hexdigest()
+
+    def _add(self, found: Iterable[tuple[str, Entry]]) -> None:
+        self.entries = {}
+        for stated, entry in found:
             name = stated.replace("\\", "/")
             if is_absolute(name) or ".." in name.split("/"):
                 raise InputError(f"{self.file} holds {stated}, which climbs out of it. Repack it.")
@@ -70,18 +137,21 @@ class Pack:
             if self.entries.setdefault(name, entry) is not entry:
                 raise InputError(f"{self.file} holds {name} twice. Give each item its own name.")
             self.check_count(len(self.entries))
-        return Member(self, "")
 
     def check_count(self, count: int) -> None:
         if count > MAX_ITEMS:
             raise InputError(f"{self.file} is over the limit of {MAX_ITEMS:,} items. Split it.")
 
     def version(self, name: str) -> str | None:
-        if self.by_item and not self.file.version:
-            return None
-        with self.lock:
-            self._digest = self._digest or self.file.fingerprint()
-        return f"{self._digest}\n{name}"
+        """Return an item's `Source.version`. With None, it is cached by its own bytes.
+
+        By default the whole file's digest stands for it, so a repeated check decompresses nothing.
+        """
+        return f"{self.digest()}\n{name}"
+
+    def fingerprint(self, name: str, content: bytes | None) -> str:
+        self.frames.add(name)
+        return digest_of(self.version(name) or content or Member(self, name).read_bytes())
 
     @contextmanager
     def reading(self) -> Iterator[None]:
@@ -91,25 +161,34 @@ class Pack:
         except RealismError:
             raise
         except Exception as error:
-            if self._stamp[0] < 200:
+            if self.size < 200:
                 read_bytes(self.file, "file", 200)  # This names a Git LFS pointer as one.
             raise InputError(
                 f"{self.file} can't be read: {first_line(error)} It may be cut short or damaged. "
                 "Replace it, or leave it out with `exclude`."
             ) from None
 
-    def stream(self) -> IO[bytes]:
+    def stream(self, block: int | None = None) -> IO[bytes]:
         """Open the file without holding a handle, so that its owner may still replace it."""
-        return io.BufferedReader(Ranges(self._stamp[0], self.read_at))
+        block = remote.BLOCK if block is None else block
+        return io.BufferedReader(Ranges(self.size, partial(self.read_at, block=block)))
 
-    def read_at(self, start: int, count: int) -> bytes:
+    def read_at(self, start: int, count: int, block: int | None = None) -> bytes:
+        block = remote.BLOCK * self.in_bulk if block is None else block
+        with self.unchanged():
+            return self.file.read_range(start, count, block)
+
+    @contextmanager
+    def unchanged(self) -> Iterator[None]:
+        """Raise InputError after the block if the file has changed since it was first read."""
         stamp = self._stamp
-        with self.file.open("rb") as file:
-            file.seek(start)
-            content: bytes = file.read(count)
+        yield
         if _stamp_of(self.file) != stamp:
             raise changed(self.file)
-        return content
+
+    @property
+    def size(self) -> int:
+        return self._stamp[0]
 
     @cached_property
     def _stamp(self) -> tuple[int, Any]:
@@ -191,7 +270,13 @@ class Member(Source):
     @property
     def place(self) -> tuple[Any, ...]:
         entry = self._entry
-        return () if self.pack.by_item else (str(self.pack.file), entry.run, entry.row)
+        if entry.offset is not None and not isinstance(self.pack.file, remote.Remote):
+            return ()
+        return str(self.pack.file), entry.run, entry.row
+
+    @property
+    def is_array(self) -> bool:
+        return self.pack.is_array(self._entry)
 
     @property
     def version(self) -> str | None:
@@ -230,7 +315,7 @@ class Member(Source):
         return io.BytesIO(_whole(self))
 
     def fingerprint(self, content: bytes | None = None) -> str:
-        return digest_of(self.version or (self.read_bytes() if content is None else content))
+        return self.pack.fingerprint(self.key, content)
 
     def labels(self) -> OwnLabels | None:
         return self.pack.labels(self.key)

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 
+from pytest_realism.core.cache import feature_store
 from pytest_realism.core.errors import InputError
 from pytest_realism.core.files import check_size
 from pytest_realism.data.sources.archives import Tar, Zip
 from pytest_realism.data.sources.arrays import Hdf5, Npy, Npz
-from pytest_realism.data.sources.pack import Pack
-from pytest_realism.data.sources.source import Source
+from pytest_realism.data.sources.pack import Member, Pack
+from pytest_realism.data.sources.source import Source, in_threads
 from pytest_realism.data.sources.tables import Parquet
 
 _KINDS: dict[str, type[Pack]] = {
@@ -22,6 +24,7 @@ _KINDS: dict[str, type[Pack]] = {
 _SUFFIX = re.compile(rf"\.({'|'.join(map(re.escape, _KINDS))})$", re.IGNORECASE)
 _RANGE = re.compile(r"\{(\d{1,9})\.\.(\d{1,9})\}")
 _MAX_SHARDS = 100_000
+_INDEX = "index/1"  # Raise it whenever a format's `scan` finds something else.
 
 
 def is_packed(name: str) -> bool:
@@ -29,22 +32,41 @@ def is_packed(name: str) -> bool:
     return _SUFFIX.search(name) is not None
 
 
-def unpacked(file: Source) -> Source:
-    """Open an archive, array or table as a folder, without extracting anything to disk."""
-    check_size(file, "file", math.inf)
-    pack = _KINDS[_SUFFIX.findall(file.name)[0].lower()](file)
-    with pack.reading():
-        return pack.root()
+def unpacked(files: Sequence[Source], cache_dir: Path | None = None) -> list[Source]:
+    """Open archives, arrays and tables as folders, without extracting anything to disk.
+
+    Each file's index is cached under its path, and is used only if the file's bytes still match it.
+    """
+    for file in files:
+        check_size(file, "file", math.inf)
+    packs = [_KINDS[_SUFFIX.findall(file.name)[0].lower()](file) for file in files]
+    keys = [f"{_INDEX}|{str(pack.file.absolute())!a}|{pack.size}" for pack in packs]
+    store = feature_store(cache_dir) if cache_dir else None
+    known = dict(zip(packs, store.get_many(keys), strict=True)) if store is not None else {}
+
+    def new_index(pack: Pack) -> str:
+        with pack.reading():
+            if not (is_known := pack.recall(known.get(pack) or "")):
+                pack.root()
+            index = "" if is_known or store is None else pack.index()
+        pack.in_bulk = not pack.file.version  # Without a tag, it must be read to be identified.
+        return index
+
+    indexes = zip(keys, in_threads(new_index, packs), strict=True)
+    if (fresh := [(key, index) for key, index in indexes if index]) and store is not None:
+        store.set_many(fresh)
+    return [Member(pack, "") for pack in packs]
 
 
-def entered(paths: Iterable[Source]) -> Iterator[Source]:
+def entered(paths: Iterable[Source], cache_dir: Path | None = None) -> Iterator[Source]:
     """Yield the paths, opening the pack for any that leads into one, like `data.zip/images`."""
     folders: dict[Source, Source | None] = {}
     for path in paths:
         file, found = path, path
         for _ in _after_first_pack(path.parts):
             if (file := file.parent) not in folders:
-                folders[file] = unpacked(file) if is_packed(file.name) and file.is_file() else None
+                is_pack = is_packed(file.name) and file.is_file()
+                folders[file] = unpacked([file], cache_dir)[0] if is_pack else None
             if folder := folders[file]:
                 found = folder / "/".join(path.parts[len(file.parts) :])
         yield found

@@ -9,6 +9,7 @@ import io
 import posixpath
 import re
 import stat
+import threading
 import uuid
 from collections.abc import Collection, Iterator
 from concurrent.futures import Executor, Future
@@ -39,6 +40,7 @@ class Remote(Source):
     _files: dict[str, Entry] | None = field(default=None, compare=False)
     _download: Future[bytes] | None = field(default=None, compare=False)
     _nonce: str = field(default="", compare=False)
+    _lock: threading.Lock = field(default_factory=threading.Lock, compare=False)
 
     @classmethod
     def parse(cls, address: str) -> Remote:
@@ -143,18 +145,35 @@ class Remote(Source):
 
     def open(self, mode: Any) -> IO[Any]:
         status = self.stat()
-        if status.st_size > BLOCK and self.store.is_web and self.store not in _SERVES_RANGES:
-            # Some web servers, such as Python's own, answer a range with the whole file.
-            _SERVES_RANGES[self.store] = len(self.store.read(self.key, 0, 1)) == 1
-        if not status.st_size or not _SERVES_RANGES.get(self.store, True):
+        if not self._has_ranges():
             return io.BytesIO(_whole(self, status.st_mtime_ns))
 
-        def read(place: int, count: int) -> bytes:
-            start = place - (inside := place % BLOCK)
-            block = _block(self, status.st_mtime_ns, start, min(start + BLOCK, status.st_size))
-            return block[inside : inside + count]
+        def read(start: int, count: int) -> bytes:
+            return self.read_range(start, min(count, BLOCK - start % BLOCK), BLOCK)
 
         return io.BufferedReader(Ranges(status.st_size, read))
+
+    def read_range(self, start: int, count: int, block: int = 0) -> bytes:
+        status = self.stat()
+        size, version, end = status.st_size, status.st_mtime_ns, start + count
+        if not self._has_ranges():
+            return _whole(self, version)[start:end]
+        if start >= (end := min(end, size)):
+            return b""
+        if not block:
+            return self._read(start, end)
+        with self._lock:  # Threads that read neighbours would each download the same block.
+            return b"".join(
+                _block(self, version, at, min(at + block, size))[max(0, start - at) : end - at]
+                for at in range(start - start % block, end, block)
+            )
+
+    def _has_ranges(self) -> bool:
+        size = self.stat().st_size
+        if size > BLOCK and self.store.is_web and self.store not in _SERVES_RANGES:
+            # Some web servers, such as Python's own, answer a range with the whole file.
+            _SERVES_RANGES[self.store] = len(self.store.read(self.key, 0, 1)) == 1
+        return bool(size) and _SERVES_RANGES.get(self.store, not self.store.is_web)
 
     def _child(self, name: str, entry: Entry) -> Remote:
         return Remote(self.store, f"{self.key}/{name}" if self.key else name, entry)

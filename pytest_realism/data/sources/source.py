@@ -6,14 +6,17 @@ import io
 import re
 import stat
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from pathlib import Path, PurePosixPath
-from typing import IO, Any, NamedTuple, Self
+from typing import IO, Any, NamedTuple, Self, TypeVar
 
 from pytest_realism.core.errors import InputError
 from pytest_realism.core.files import digest_file, digest_of
 
+T = TypeVar("T")
+U = TypeVar("U")
 # What systems and tools leave in a folder. No listing includes it.
 CLUTTER = re.compile(
     r"__macosx|@eadir|\$recycle\.bin|thumbs\.db|desktop\.ini|__pycache__|\._.*|\.trash(es|-\d+)?"
@@ -77,6 +80,13 @@ class Source(ABC):
         also lead to is listed under one name only. The folder `skip` is left out.
         """
 
+    def read_range(self, start: int, count: int, block: int = 0) -> bytes:
+        """Read a part of the file. From a store, whole blocks are kept unless `block` is 0."""
+        with self.open("rb") as file:
+            file.seek(start)
+            content: bytes = file.read(count)
+        return content
+
     def labels(self) -> OwnLabels | None:
         """Return the labels that came with this frame, or None for a plain file."""
         return None
@@ -85,6 +95,11 @@ class Source(ABC):
     def column(self) -> str | None:
         """For a row of an array or a table, a glob that matches its column. None for a file."""
         return None
+
+    @property
+    def is_array(self) -> bool:
+        """Whether it is a bare array, which does not state the order of its channels."""
+        return False
 
     @property
     def place(self) -> tuple[Any, ...]:
@@ -172,6 +187,16 @@ class Ranges(io.RawIOBase):
         buffer[: len(piece)] = piece
         self._place += len(piece)
         return len(piece)
+
+
+def in_threads(work: Callable[[T], U], items: Sequence[T]) -> list[U]:
+    """Apply `work` to each item in a few threads. They take batches, since an item may be tiny."""
+    if len(items) < 2:
+        return list(map(work, items))
+    size = min(len(items) // 16 + 1, 256)
+    batches = (items[start : start + size] for start in range(0, len(items), size))
+    with ThreadPoolExecutor(4) as pool:
+        return [one for done in pool.map(lambda some: [*map(work, some)], batches) for one in done]
 
 
 def changed(path: Source) -> InputError:

@@ -99,34 +99,38 @@ def _plain(value: Any) -> Any:
 class Parquet(Table):
     """A Parquet file whose pictures are encoded bytes, bare or in Hugging Face's struct."""
 
+    remembered = "features", "columns", "numbers", "_labels"
+
     def scan(self) -> Iterator[tuple[str, Entry]]:
-        self._parquet = import_extra("pyarrow.parquet", "parquet", f"Reading {self.file.name}")
-        self._metadata = metadata = self._parquet.read_metadata(self.stream())
+        metadata, file = self._metadata, self._open()
         self.check_count(metadata.num_rows)
         about = json.loads((metadata.metadata or {}).get(b"huggingface", "{}"))
         self.features = about.get("info", {}).get("features") or {}
         leaves = {leaf.path: leaf for leaf in metadata.schema}
-        self._leaves = {
+        pictures = {
             column: path
             for path, leaf in leaves.items()
             if leaf.physical_type == "BYTE_ARRAY" and leaf.logical_type.type == "NONE"
             if not leaf.max_repetition_level and (column := path.removesuffix(".bytes"))
             if _feature(self.features, column).get("_type", "Image") in ("Image", "Value")
         }
-        self.columns = list(self._leaves)
+        self.columns = list(pictures)
+        keys = LABEL_COLUMNS.intersection(file.schema_arrow.names).difference(self.columns)
+        labels = file.read(sorted(keys), use_threads=False).to_pydict()
+        self._labels = json.loads(json.dumps(labels, default=str))  # as the cache will give them
         paths = [None] * metadata.num_rows
         if self.columns and (leaf := f"{self.columns[0]}.path") in leaves:
-            paths = self._open().read([leaf], use_threads=False).flatten()[0].to_pylist()
+            paths = file.read([leaf], use_threads=False).flatten()[0].to_pylist()
         names = iter(self.name_rows(paths))
         for number in range(metadata.num_row_groups):
             group = metadata.row_group(number)
             for row, name in zip(range(group.num_rows), names, strict=False):
                 size = group.total_byte_size // group.num_rows  # The file states no row's own.
                 for column in self.columns:
-                    yield f"{column}/{name}", Entry(size, (number, column), row, column)
+                    yield f"{column}/{name}", Entry(size, (number, pictures[column]), row, column)
 
     def play(self, run: tuple[int, str]) -> Iterator[bytes]:
-        for batch in self._open().iter_batches(8, run[:1], [self._leaves[run[1]]], False):
+        for batch in self._open().iter_batches(8, run[:1], run[1:], False):
             for cell in batch[0].to_pylist():
                 if not (content := cell["bytes"] if isinstance(cell, dict) else cell):
                     raise InputError(
@@ -139,14 +143,15 @@ class Parquet(Table):
         return {key: values[number] for key, values in self._labels.items()}
 
     @cached_property
-    def _labels(self) -> dict[str, list[Any]]:
-        with self.reading():
-            file = self._open()
-            keys = LABEL_COLUMNS.intersection(file.schema_arrow.names).difference(self.columns)
-            return dict(file.read(sorted(keys), use_threads=False).to_pydict())
+    def _parquet(self) -> Any:
+        return import_extra("pyarrow.parquet", "parquet", f"Reading {self.file.name}")
+
+    @cached_property
+    def _metadata(self) -> Any:
+        return self._parquet.read_metadata(self.stream(block=0))
 
     def _open(self) -> Any:
         """Open the file so that a row group is read page by page, and not whole."""
         return self._parquet.ParquetFile(
-            self.stream(), metadata=self._metadata, buffer_size=MB, pre_buffer=False
+            self.stream(block=0), metadata=self._metadata, buffer_size=4 * MB, pre_buffer=False
         )
