@@ -25,7 +25,7 @@ from tests.pictures import picture, thresholds
 # Each set's number of frames, their size, and its turns, of which the quickest counts.
 SETS = {
     "200": (200, (640, 360), 3),
-    "2000": (2000, (640, 360), 1),  # Beside the first, this shows whether memory grows.
+    "1000": (1000, (640, 360), 1),  # Beside the first, this shows whether memory grows.
     "20000": (20_000, (48, 32), 2),
     "default": (200, (640, 360), 1),
 }

@@ -44,7 +44,7 @@ class LoopbackS3:
     def reset(self) -> None:
         self.delay = 0.0  # seconds added to each request
         self.downloads: list[str] = []
-        self.requests = 0
+        self.requests = self.bytes_sent = 0  # Only objects' bytes count.
         self.downloads_left = float("inf")  # After these, a connection is cut halfway.
         self.denies: Callable[[str], bool] = lambda target: False
         self.before_download: Callable[[str], object] = lambda key: None
@@ -96,4 +96,6 @@ class LoopbackS3:
                 connection.shutdown(socket.SHUT_RDWR)
                 raise ConnectionAbortedError
             self.downloads.append(key)
+            self.bytes_sent += len(content := b"".join(self._app(request, respond)))
+            return [content]
         return self._app(request, respond)

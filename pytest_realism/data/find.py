@@ -12,6 +12,7 @@ from pytest_realism.core.files import check_size
 from pytest_realism.data import lists
 from pytest_realism.data.clips import describe_sequences
 from pytest_realism.data.decode import video
+from pytest_realism.data.decode.arrays import on_one_scale
 from pytest_realism.data.frame import Frame
 from pytest_realism.data.globs import matches, tidy_name
 from pytest_realism.data.map_names import Content, name_hint
@@ -56,7 +57,7 @@ def find_frames(spec: DatasetSpec, cache_dir: Path | None = None, *, evenly: boo
     everything, listing = _candidates(spec, cache_dir)
     files, notes = _camera_files(everything, spec, cache_dir)
     frames, notes = [], listing.notes + notes
-    for first in first_frames(files, spec):
+    for first in on_one_scale(list(first_frames(files, spec)), cache_dir):
         name, path = first.name, first.source
         if listing.moments and path in listing.moments:
             frames += _listed_moments(first, listing.moments[path], spec.path)
@@ -125,6 +126,8 @@ def _camera_files(
         )
     refuse_unread_majority(frames, _selected(others, spec), spec)
     notes += column_notes
+    if beside := sorted({column for file in frames.values() for column in file.unread}):
+        notes.append(f"Not read as frames or as labels: {listed(beside)}.")
     if selected < len(pictures):
         notes.append(
             f"`include` and `exclude` left out {counted(len(pictures) - selected, 'file')}."
@@ -234,7 +237,7 @@ def first_frames(files: Mapping[str, Source], spec: DatasetSpec | None = None) -
         stated = "" if file.column is None else pixels
         return Frame(name, file, file.fingerprint(), bit_depth, pixels=stated)
 
-    return iter(in_threads(lambda named: first(*named), list(files.items())))
+    return iter(in_threads(lambda named: first(*named), list(files.items()), files.values()))
 
 
 def _candidates(

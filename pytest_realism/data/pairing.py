@@ -15,6 +15,7 @@ from pytest_realism.core.arrays import Floats
 from pytest_realism.core.errors import InputError, counted, listed
 from pytest_realism.data.clips import Clip, PlacedClip
 from pytest_realism.data.decode import video
+from pytest_realism.data.decode.arrays import on_one_scale
 from pytest_realism.data.find import CLIPS, Found, find_files, first_frames
 from pytest_realism.data.frame import Frame
 from pytest_realism.data.scenes import labels_of
@@ -87,7 +88,8 @@ def pair_frames(
     edits = {frame.file_name: frame for frame in frames}
     chosen = pair_names(list(edits), list(files))
     used = sorted(set(chosen.values()))
-    first = {f.name: f for f in first_frames({n: files[n] for n in used}, spec)}
+    read = list(first_frames({n: files[n] for n in used}, spec))
+    first = {f.name: f for f in on_one_scale(read, cache_dir)}
     moments, spans = {}, dict.fromkeys(edits, 1.0)
     for edit, name in chosen.items():
         if (edits[edit].time is not None) != _is_clip(name):

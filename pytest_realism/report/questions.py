@@ -30,7 +30,7 @@ _QUESTIONS = {
 }
 _HEADLINES = {
     "regions.damaged": "{} of frames are damaged",
-    "frames.defective": "{} of frames are blank, black or blown out",
+    "frames.defective": "{} of frames are blank, black, blown out or hold NaN",
     "frames.duplicated": "{} of frames are repeats",
     "regions.realism": "realism {}, where a simulator is 0 and a camera 1",
     "belief.faithful": "belief {}",

@@ -14,7 +14,7 @@ import webdataset
 from pytest_realism import measure
 from pytest_realism.core.errors import InputError, SetupError
 from pytest_realism.data.decode import read_pixels
-from pytest_realism.data.sources import archives, pack
+from pytest_realism.data.sources import archives, hdf5, pack
 from tests.formats import writers as w
 from tests.formats.writers import FRAMES, opened, pixels_of
 from tests.pictures import thresholds
@@ -329,3 +329,60 @@ def test_radiance_is_read_to_its_own_precision():
     )
     with pytest.raises(InputError, match="over the limit"):
         pixels_of("a.hdr")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"dtype": ">u2"},
+        {"chunks": (2, 1, 30, 50, 2)},
+        {"chunks": (2, 1, 30, 50, 2), "compression": "gzip"},
+        {"compression": "gzip", "shuffle": True, "fletcher32": True},
+        {"compression": "lzf"},
+    ],
+)
+def test_clips_in_hdf5_are_read_however_they_are_stored(options, monkeypatch):
+    monkeypatch.setattr(hdf5, "_BLOCK", 1)
+    with h5py.File("a.h5", "w") as file:
+        file.create_dataset("rgb", data=FRAMES.reshape(3, 2, 64, 96, 3), **options)
+    with h5py.File("a.h5"):  # The caller may have it open too.
+        assert (pixels_of("a.h5", bit_depth=8) == FRAMES).all()
+
+
+def test_frames_that_were_never_written_to_hdf5_are_black():
+    with h5py.File("a.h5", "w") as file:
+        array = file.create_dataset("rgb", FRAMES.shape, "u1", chunks=(1, 64, 96, 3), compression=4)
+        array[:3] = FRAMES[:3]
+    assert measure("a.h5").frames.defective.value == 0.5
+
+
+def test_a_stack_of_clips_is_not_passed_over_for_a_single_picture():
+    np.savez("a.npz", videos=FRAMES.reshape(2, 3, 64, 96, 3), background=FRAMES[0])
+    with pytest.raises(InputError, match="several columns of images: background, videos"):
+        measure("a.npz")
+    assert (pixels_of("a.npz/videos") == FRAMES).all()
+
+
+def test_arrays_and_columns_that_are_not_read_are_named():
+    np.savez("a.npz", images=FRAMES, y=np.arange(6))
+    w.hugging_face(FRAMES, {"bboxes": datasets.Value("int8")}, bboxes=[0] * 6).to_parquet(
+        "a.parquet"
+    )
+    rows = [{"image": frame, "bboxes": [[0, 0, 9, 9]]} for frame in FRAMES]
+    for frames, name in (
+        ("a.npz", "y"),
+        (w.robomimic(FRAMES), "data/demo_*/states"),
+        ("a.parquet", "bboxes"),
+        (rows, "bboxes"),
+    ):
+        for _ in "cold", "warm":
+            assert f"Not read as frames or as labels: {name}." in opened(frames).found.notes
+
+
+def test_a_damaged_zip_member_is_an_error():
+    content = bytearray(w.zip_of(Path("a.zip"), FILES).read_bytes())
+    content[2000] ^= 1
+    Path("a.zip").write_bytes(content)
+    with pytest.raises(InputError, match=r"a\.zip can't be read"):
+        pixels_of("a.zip")

@@ -218,3 +218,18 @@ def test_the_fixture_records_a_baseline_and_reports_the_frames(pytester, monkeyp
     run.assert_outcomes(failed=1)
     assert "data:image/jpeg" in (pytester.path / "out/report.html").read_text()
     assert '"<memory>"' in json.dumps(json.loads((pytester.path / "out/report.json").read_text()))
+
+
+def test_a_dark_frame_is_not_brightened_by_guessing_its_scale_alone():
+    frames = FRAMES.astype(np.float32)
+    frames[0], frames[4] = 0, frames[4] / 255
+    with pytest.raises(InputError, match=r"000004 seems to be on the scale 0\.\.1, and the first"):
+        pixels_of(frames)
+    assert measure(frames, pixels="0..255").frames.defective.value == pytest.approx(2 / 6)
+    assert (pixels_of(frames[:4])[1:] == FRAMES[1:4]).all()
+
+
+def test_a_stored_hugging_face_dataset_is_not_copied_to_a_temporary_file():
+    dataset = opened(hugging_face(FRAMES).select([4, 1]))
+    assert (np.stack(list(map(read_pixels, dataset.frames))) == FRAMES[[1, 4]]).all()
+    assert dataset.frames[0].source.pack._spool.tell() == 0

@@ -132,7 +132,7 @@ def test_a_comparison_calls_only_a_clear_lead_clear(cli, tmp_path, monkeypatch, 
 def test_a_failure_and_its_next_step_are_on_the_first_screen(check, visit, width):
     printed = check()[1].splitlines()
     assert printed[1].split()[:4] == ["Is", "anything", "broken?", "YES"]
-    assert printed[2].strip() == "Some frames are blank, black or blown out."
+    assert printed[2].strip().startswith("Some frames are blank, black or blown out")
     assert printed[5].strip().startswith("Next: Check exposure")
     page = visit(PAGE, width)
     box = page.get_by_text("Next: Check exposure").bounding_box()

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from pytest_realism.core.errors import InputError
-from pytest_realism.data.sources.source import CLUTTER, Source
+from pytest_realism.data.sources.source import CLUTTER, SMALL, Source
 
 if TYPE_CHECKING:
     _Path = Path
@@ -68,6 +68,10 @@ class Local(_Path, Source):
                 if link.suffix[1:2].isalpha() or os.path.isdir(link):  # noqa: PTH112
                     yield link
                     tops += [link.resolve()] if deep else []
+
+    @property
+    def is_quick(self) -> bool:
+        return self.is_file() and self.stat().st_size < SMALL
 
     def for_ffmpeg(self) -> nullcontext[str]:
         return nullcontext(str(self))

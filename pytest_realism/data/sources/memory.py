@@ -42,6 +42,7 @@ class Memory(Table):
     """A table of frames in memory. A list's are not copied, and a dataset's are read once.
 
     A dataset may augment at random, so a second reading could give other pixels and labels.
+    Only a Hugging Face dataset with no transform is read again.
     """
 
     reading = staticmethod(nullcontext)  # type: ignore[assignment]
@@ -59,7 +60,7 @@ class Memory(Table):
             )
 
     def scan(self) -> Iterator[tuple[str, Entry]]:
-        frames, paths = self._frames, list[str | None]()
+        frames, paths, seen = self._frames, list[str | None](), set[str]()
         self.columns, self._rows = [], list[dict[str, Any]]()
         self._arrays: set[tuple[int, str]] = set()
         self.check_count(len(frames))
@@ -69,7 +70,8 @@ class Memory(Table):
         classes = {"names": getattr(frames, "classes", ())}  # torchvision's ImageFolder has them.
         about = getattr(getattr(frames, "features", None), "to_dict", None)
         self.features = about() if about else {"label": classes}
-        for row in map(_columns, _items(frames)):
+        self._table = table = _stored_table(frames)
+        for row in map(_columns, _items(frames, table)):
             self.columns = self.columns or [key for key in row if _is_picture(row[key])]
             if not self.columns or not all(_is_picture(row.get(key)) for key in self.columns):
                 found = ", ".join(f"{key} {_described(row[key])}".strip() for key in row)
@@ -78,10 +80,12 @@ class Memory(Table):
                     "or tensors of at least 16x16 pixels, or PIL images."
                 )
             self._arrays.update((len(paths), key) for key in self.columns if _is_array(row[key]))
+            seen.update(row)
             first = row[self.columns[0]]
             paths.append(first.get("path") if isinstance(first, Mapping) else None)
             own = {key: row[key] if is_held else self._keep(key, row[key]) for key in self.columns}
             self._rows.append({key: row[key] for key in LABEL_COLUMNS.intersection(row)} | own)
+        self.unread = sorted(map(str, seen.difference(self.columns, LABEL_COLUMNS)))
         names = self.name_rows(paths)
         if isinstance(frames, Mapping):
             names = [posixpath.normpath(str(key).replace("\\", "/")).lstrip("/") for key in frames]
@@ -92,7 +96,9 @@ class Memory(Table):
 
     def read(self, entry: Entry) -> bytes:
         value = self._rows[entry.row][entry.run]
-        if _is_array(value):
+        if value is None:
+            value = self._table[entry.row][entry.run][0].as_py()
+        if _is_array(value) or isinstance(value, Mapping):
             return _encoded(entry.run, value)
         with self.lock:  # Neither a file nor a PIL image may be read by two threads at once.
             if not isinstance(value, range):
@@ -118,20 +124,28 @@ class Memory(Table):
     def labelled(self, number: int) -> Mapping[str, Any]:
         return {key: own for key, own in self._rows[number].items() if key not in self.columns}
 
-    def _keep(self, column: str, picture: Any) -> range:
+    def _keep(self, column: str, picture: Any) -> range | None:
+        """Add the picture to the spool and return where it is, unless it can be read again."""
+        if self._table is not None:
+            return None
         start = self._spool.tell()
         return range(start, start + self._spool.write(_encoded(column, picture)))
 
 
-def _items(frames: Any) -> Iterator[Any]:
+def _stored_table(frames: Any) -> Any:
+    """Return a Hugging Face dataset of images as undecoded files, unless it has a transform."""
+    if not hasattr(frames, "with_format") or frames.format["type"] == "custom":
+        return None
+    kinds = {type(feature).__name__ for feature in frames.features.values()}
+    return frames.with_format("arrow") if "Image" in kinds else None
+
+
+def _items(frames: Any, table: Any) -> Iterator[Any]:
     if isinstance(frames, Mapping):
         return iter(frames.values())
-    # Without a transform, a Hugging Face dataset can give each file's bytes undecoded.
+    if table is not None:
+        return (row for batch in table.iter(64) for row in batch.to_pylist())
     if hasattr(frames, "with_format") and frames.format["type"] != "custom":
-        kinds = {type(feature).__name__ for feature in frames.features.values()}
-        if "Image" in kinds:
-            batches = frames.with_format("arrow").iter(64)
-            return (row for batch in batches for row in batch.to_pylist())
         frames = frames.with_format("numpy")
     return (frames[number] for number in range(len(frames)))
 

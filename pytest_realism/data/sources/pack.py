@@ -23,6 +23,7 @@ from pytest_realism.core.files import MB, digest_of, is_absolute, read_bytes
 from pytest_realism.data.sources import remote
 from pytest_realism.data.sources.source import (
     CLUTTER,
+    SMALL,
     OwnLabels,
     Ranges,
     Source,
@@ -34,7 +35,7 @@ MAX_BYTES = 1000 * MB  # of one frame, or one item of a pack
 MAX_ITEMS = 2_000_000
 _PIECE = 16 * MB  # of a file, for one thread to hash
 _RECENT_BYTES = 8 * MB
-_RECENT_ITEMS = 32
+_RECENT_ITEMS = 32  # twice the most threads that decode
 
 
 class Entry(NamedTuple):
@@ -52,12 +53,13 @@ class Pack:
     """A file or object with many items. Subclasses define `scan`, and `play` or `read`."""
 
     # The attributes that `scan` sets beside the entries. They are cached as JSON with them.
-    remembered: tuple[str, ...] = ()
+    remembered: tuple[str, ...] = ("unread",)
 
     def __init__(self, file: Source) -> None:
         self.file, self.lock, self._digest = file, threading.Lock(), ""
         self.entries: dict[str, Entry] = {}
-        self.frames: set[str] = set()  # the items that have been taken as frames
+        self.unread: list[str] = []  # as `Source.unread`
+        self.frames: dict[str, str] = {}  # the fingerprints of the items that were taken as frames
         self.in_bulk = True  # whether to download from a store in blocks, or only what is read
 
     def scan(self) -> Iterable[tuple[str, Entry]]:
@@ -115,7 +117,8 @@ class Pack:
                 self._digest = self.file.fingerprint()
             elif not self._digest:
                 pieces = [[(at, min(at + _PIECE, self.size))] for at in range(0, self.size, _PIECE)]
-                self._digest = digest_of("".join(in_threads(self.digest_spans, pieces)))
+                digests = in_threads(self.digest_spans, pieces, [self.file])
+                self._digest = digest_of("".join(digests))
         return self._digest
 
     def digest_spans(self, spans: Iterable[tuple[int, int]]) -> str:
@@ -150,8 +153,11 @@ class Pack:
         return f"{self.digest()}\n{name}"
 
     def fingerprint(self, name: str, content: bytes | None) -> str:
-        self.frames.add(name)
-        return digest_of(self.version(name) or content or Member(self, name).read_bytes())
+        if content is not None:
+            return digest_of(self.version(name) or content)
+        if name not in self.frames:
+            self.frames[name] = digest_of(self.version(name) or Member(self, name).read_bytes())
+        return self.frames[name]
 
     @contextmanager
     def reading(self) -> Iterator[None]:
@@ -273,6 +279,14 @@ class Member(Source):
         if entry.offset is not None and not isinstance(self.pack.file, remote.Remote):
             return ()
         return str(self.pack.file), entry.run, entry.row
+
+    @property
+    def unread(self) -> list[str]:
+        return self.pack.unread
+
+    @property
+    def is_quick(self) -> bool:
+        return isinstance(self.pack.file, Path) and 0 < self.stat().st_size < SMALL
 
     @property
     def is_array(self) -> bool:

@@ -11,7 +11,8 @@ from pytest_realism.core.cache import feature_store
 from pytest_realism.core.errors import InputError
 from pytest_realism.core.files import check_size
 from pytest_realism.data.sources.archives import Tar, Zip
-from pytest_realism.data.sources.arrays import Hdf5, Npy, Npz
+from pytest_realism.data.sources.arrays import Npy, Npz
+from pytest_realism.data.sources.hdf5 import Hdf5
 from pytest_realism.data.sources.pack import Member, Pack
 from pytest_realism.data.sources.source import Source, in_threads
 from pytest_realism.data.sources.tables import Parquet
@@ -24,7 +25,7 @@ _KINDS: dict[str, type[Pack]] = {
 _SUFFIX = re.compile(rf"\.({'|'.join(map(re.escape, _KINDS))})$", re.IGNORECASE)
 _RANGE = re.compile(r"\{(\d{1,9})\.\.(\d{1,9})\}")
 _MAX_SHARDS = 100_000
-_INDEX = "index/1"  # Raise it whenever a format's `scan` finds something else.
+_INDEX = "index/2"  # Raise it whenever a format's `scan` finds something else.
 
 
 def is_packed(name: str) -> bool:
@@ -52,7 +53,7 @@ def unpacked(files: Sequence[Source], cache_dir: Path | None = None) -> list[Sou
         pack.in_bulk = not pack.file.version  # Without a tag, it must be read to be identified.
         return index
 
-    indexes = zip(keys, in_threads(new_index, packs), strict=True)
+    indexes = zip(keys, in_threads(new_index, packs, files), strict=True)
     if (fresh := [(key, index) for key, index in indexes if index]) and store is not None:
         store.set_many(fresh)
     return [Member(pack, "") for pack in packs]

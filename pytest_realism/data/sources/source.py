@@ -9,6 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
+from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, NamedTuple, Self, TypeVar
 
@@ -17,6 +18,7 @@ from pytest_realism.core.files import digest_file, digest_of
 
 T = TypeVar("T")
 U = TypeVar("U")
+SMALL = 50_000  # bytes
 # What systems and tools leave in a folder. No listing includes it.
 CLUTTER = re.compile(
     r"__macosx|@eadir|\$recycle\.bin|thumbs\.db|desktop\.ini|__pycache__|\._.*|\.trash(es|-\d+)?"
@@ -99,6 +101,16 @@ class Source(ABC):
     @property
     def is_array(self) -> bool:
         """Whether it is a bare array, which does not state the order of its channels."""
+        return False
+
+    @property
+    def unread(self) -> list[str]:
+        """For a row, the arrays or columns beside it that are neither pictures nor its labels."""
+        return []
+
+    @property
+    def is_quick(self) -> bool:
+        """Whether it is so small and near that reading it takes almost no time."""
         return False
 
     @property
@@ -189,9 +201,10 @@ class Ranges(io.RawIOBase):
         return len(piece)
 
 
-def in_threads(work: Callable[[T], U], items: Sequence[T]) -> list[U]:
-    """Apply `work` to each item in a few threads. They take batches, since an item may be tiny."""
-    if len(items) < 2:
+def in_threads(work: Callable[[T], U], items: Sequence[T], files: Iterable[Source]) -> list[U]:
+    """Apply `work` to each item, in a few threads if the `files` that it reads are slow to read."""
+    # Over small files on this machine, threads would only queue for Python's lock.
+    if len(items) < 2 or all(file.is_quick for file in islice(files, 16)):
         return list(map(work, items))
     size = min(len(items) // 16 + 1, 256)
     batches = (items[start : start + size] for start in range(0, len(items), size))

@@ -99,7 +99,7 @@ def _plain(value: Any) -> Any:
 class Parquet(Table):
     """A Parquet file whose pictures are encoded bytes, bare or in Hugging Face's struct."""
 
-    remembered = "features", "columns", "numbers", "_labels"
+    remembered = "unread", "features", "columns", "numbers", "_labels"
 
     def scan(self) -> Iterator[tuple[str, Entry]]:
         metadata, file = self._metadata, self._open()
@@ -116,6 +116,7 @@ class Parquet(Table):
         }
         self.columns = list(pictures)
         keys = LABEL_COLUMNS.intersection(file.schema_arrow.names).difference(self.columns)
+        self.unread = sorted(set(file.schema_arrow.names) - keys - set(self.columns))
         labels = file.read(sorted(keys), use_threads=False).to_pydict()
         self._labels = json.loads(json.dumps(labels, default=str))  # as the cache will give them
         paths = [None] * metadata.num_rows

@@ -55,7 +55,7 @@ DEFECTIVE = Metric.share(
     "share of frames that are blank, near-black, blown out or hold NaN",
     guard=0.05,
     advice=Advice(
-        "Some frames are blank, black or blown out.",
+        "Some frames are blank, black or blown out, or hold NaN or infinite pixels.",
         "Check exposure and capture, then make those frames again or drop them.",
         "defective",
     ),
