@@ -30,7 +30,7 @@ class Sample:
     scenes: Ints
     weights: Floats  # how many of the dataset's frames it stands for
     total: int  # frames in the dataset
-    # If the sample may still grow, these are its frames in the order drawn, and its largest size.
+    # If the sample may still grow, these are its random frames as drawn, and its largest size.
     order: Ints | None = None
     ceiling: int = 0
 
@@ -107,6 +107,15 @@ def draw_round(scenes: Ints, order: Ints, size: int, ceiling: int) -> Sample:
     frames, weights = np.sort(drawn), np.full(len(drawn), len(scenes) / len(drawn))
     growing = drawn if len(drawn) < ceiling else None
     return Sample(frames, scenes[frames], weights, len(scenes), growing, ceiling)
+
+
+def draw_beside(suspects: Ints, scenes: Ints, order: Ints, size: int) -> Sample:
+    """Take the suspects, and the first `size` frames of a random `order` to stand for the rest."""
+    drawn = order[:size][~np.isin(order[:size], suspects)]
+    weights = np.zeros(len(scenes))
+    weights[suspects], weights[drawn] = 1, (len(scenes) - len(suspects)) / max(len(drawn), 1)
+    frames = np.flatnonzero(weights)
+    return Sample(frames, scenes[frames], weights[frames], len(scenes), drawn, len(scenes))
 
 
 def distinct_keys(digests: Labels) -> Labels:

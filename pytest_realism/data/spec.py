@@ -15,6 +15,7 @@ from pytest_realism.data.sources import Source, in_memory, source_at
 
 ROAD_CONDITIONS = ("clear", "fog", "rain", "snow", "night")
 AUTO: Final = "auto"  # a sample that grows until the verdict is known
+ALL: Final = "all"  # the encoders see every frame, and not only those that the limits need
 MAX_CLIP_FRAMES = 10**4
 _WHOLE_NUMBERS = {"sample": (1, 10**9), "bit_depth": (8, 16), "clip_frames": (1, MAX_CLIP_FRAMES)}
 
@@ -34,7 +35,7 @@ class DatasetSpec:
     real: Source | None = None
     real_boxes: Source | None = None
     real_masks: Source | None = None
-    sample: int | Literal["auto"] | None = None
+    sample: int | Literal["auto", "all"] | None = None
     bit_depth: int | None = None
     pixels: str = ""  # how arrays are meant: one of ORDERS, one of SCALES, or one of each
     clip_frames: int = 16
@@ -67,12 +68,12 @@ def condition_name(typed: str) -> str:
 
 
 def _parse(key: str, value: Any, base: Path) -> Any:
-    if key == "sample" and value == AUTO:
+    if key == "sample" and value in (AUTO, ALL):
         return value
     if key in _WHOLE_NUMBERS:
         least, most = _WHOLE_NUMBERS[key]
         if isinstance(value, bool) or not isinstance(value, int) or not least <= value <= most:
-            other = ', or "auto"' if key == "sample" else ""
+            other = ', "auto" or "all"' if key == "sample" else ""
             raise InputError(
                 f"`{key}` must be a whole number from {least} to {most:,}{other}: {value!r}."
             )

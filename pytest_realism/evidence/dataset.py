@@ -41,6 +41,7 @@ from pytest_realism.data.sampling import (
     LARGE_SCENE,
     Sample,
     distinct_keys,
+    draw_beside,
     draw_round,
     draw_sample,
     evenly_spaced,
@@ -48,7 +49,7 @@ from pytest_realism.data.sampling import (
 )
 from pytest_realism.data.scenes import group_scenes, labels_from
 from pytest_realism.data.sources import Source, source_at
-from pytest_realism.data.spec import AUTO, DatasetSpec
+from pytest_realism.data.spec import ALL, AUTO, DatasetSpec
 from pytest_realism.data.survey import Survey
 from pytest_realism.evidence.clip_survey import CLIP_SURVEY, ClipSurvey
 from pytest_realism.evidence.reference import Reference
@@ -67,6 +68,7 @@ class Dataset:
     base: Path  # where that file's relative paths start
     priority: Ints | None = None  # for each frame; samples take the highest first
     round_size: int | None = None  # how far a sample of "auto" has grown
+    whole: bool = False  # the encoders must see every frame, although no `sample` is stated
     every_frame: bool = False  # even a family with a sample of its own must examine them all
     # What a family keeps from one round to the next, under its name.
     memory: dict[str, Any] = field(default_factory=dict, init=False)
@@ -92,7 +94,10 @@ class Dataset:
         if pairing:
             found.notes.extend(f"Originals: {note}" for note in pairing.notes)
         spec, own = with_labels(spec, found.frames, pairing.originals if pairing else found.frames)
-        return cls(spec, found, pairing, reference, features, options, base, own_classes=own)
+        if whole := spec.sample == ALL:
+            spec = replace(spec, sample=None)
+        dataset = cls(spec, found, pairing, reference, features, options, base)
+        return replace(dataset, whole=whole, own_classes=own)
 
     def respaced(self) -> Dataset | None:
         """Return the dataset with video frames sampled the other way, evenly or unevenly.
@@ -340,6 +345,12 @@ class Dataset:
         later = copy.copy(self)
         vars(later).update(round_size=size)
         vars(later).pop("sample", None)
+        return later
+
+    def sampled(self, size: int, suspects: Ints) -> Dataset:
+        """Return a copy of this dataset whose sample is `size` random frames and the suspects."""
+        sample, later = draw_beside(suspects, self.scenes, self._order, size), copy.copy(self)
+        vars(later).update(sample=sample)
         return later
 
     @cached_property

@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Generic, Protocol, TypeVar, runtime_checkable
 from pytest_realism.compute.features import Features
 from pytest_realism.compute.features.extractor import Extractor
 from pytest_realism.compute.features.scanning import Scanner
+from pytest_realism.core.arrays import Ints
 from pytest_realism.evidence.dataset import Dataset
 from pytest_realism.evidence.evidence import Evidence
 from pytest_realism.evidence.fitting import FitOptions, Fitted, RatedSet, TrainingSet
@@ -78,6 +79,15 @@ class FitsRatings(Protocol):
 class ScansClips(Protocol):
     def scanners(self, dataset: Dataset) -> Sequence[Scanner]:
         """List the scanners that see every frame of a clip, in a pass that all families share."""
+
+
+@runtime_checkable
+class Screens(Protocol):
+    def screen(self) -> Extractor:
+        """Return a cheap extractor, which sees every frame when the family sees only a sample."""
+
+    def suspects(self, dataset: Dataset) -> Ints:
+        """Return the frames that the screen found suspect, which join every sample."""
 
 
 @runtime_checkable

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
+
+import numpy as np
 
 from pytest_realism.compute.features.extractor import SURVEY, Extractor
 from pytest_realism.core.errors import crashes_as_errors
 from pytest_realism.core.files import digest_file, digest_of
 from pytest_realism.data.sampling import Sample
 from pytest_realism.evidence import IN_EVERY_GATE, Dataset, Evidence, Family, families
-from pytest_realism.evidence.family import ScansClips, options_of
+from pytest_realism.evidence.family import ScansClips, Screens, options_of
 from pytest_realism.evidence.jury import Jury
 
 
@@ -36,6 +38,7 @@ class Measurement:
         self.dataset = dataset
         self.families = families()
         self._found: dict[str, Evidence] = {}
+        self.sampled: dict[str, Dataset] = {}  # for each family that has a sample of its own
 
     @property
     def computed(self) -> dict[str, Evidence]:
@@ -48,7 +51,7 @@ class Measurement:
     @crashes_as_errors()
     def evidence(self, name: str) -> Evidence:
         if name not in self._found:
-            dataset, family = self.dataset, self.families[name]
+            dataset, family = self.sampled.get(name, self.dataset), self.families[name]
             options = options_of(family, dataset)
             self.prefetch([name])
             if why := family.requires(dataset):
@@ -66,6 +69,22 @@ class Measurement:
             if name in self._found and self._found[name].sample.order is not None:
                 del self._found[name]
         self.prefetch(wanted)
+
+    def screen(self, sampled: Iterable[str], others: Iterable[str]) -> None:
+        """Screen every frame for the families that will be sampled, in the others' one pass."""
+        able = (self.families[name] for name in sampled)
+        self.prefetch(others, [family.screen() for family in able if isinstance(family, Screens)])
+
+    def resample(self, sizes: Mapping[str, int]) -> None:
+        """Give each of these families a random sample of its size, to be measured again."""
+        for name, size in sizes.items():
+            dataset, family = self.dataset, self.families[name]
+            self._found.pop(name, None)
+            self.sampled.pop(name, None)
+            if size < len(dataset.frames):
+                suspects = family.suspects(dataset) if isinstance(family, Screens) else []
+                self.sampled[name] = dataset.sampled(size, np.asarray(suspects, int))
+        self.prefetch(sizes)
 
     def basics(self) -> list[Evidence]:
         """Compute the cheap families that every gate runs, whatever its limits."""
@@ -91,11 +110,15 @@ class Measurement:
 
     def prefetch(self, names: Iterable[str], on_all: Sequence[Extractor] = ()) -> None:
         """Compute the features that these families need in one pass, decoding each frame once."""
-        dataset, costly = self.dataset, list[Extractor]()
+        dataset, costly, work = self.dataset, list[Extractor](), []
         for name in (wanted := self.with_needs(names)):
             family = self.families[name]
             if name not in self._found and not family.requires(dataset):
-                costly += family.extractors(dataset, options_of(family, dataset))
+                extractors = family.extractors(dataset, options_of(family, dataset))
+                if own := self.sampled.get(name):
+                    work.append((own.frames_at(own.sample.frames), extractors))
+                else:
+                    costly += extractors
         frames, cheap = dataset.frames, [SURVEY, *on_all]
         scanning = {*self._basic_families, *(self.families[name] for name in wanted)}
         able = (family for family in scanning if isinstance(family, ScansClips))
@@ -108,7 +131,8 @@ class Measurement:
         if costly:
             if dataset.spec.sample is not None:
                 frames = dataset.frames_at(dataset.sample.frames)
-            dataset.features.ensure(frames, [*cheap, *costly])
+            work.append((frames, [*cheap, *costly]))
+        dataset.features.ensure_each(work)
         if not dataset.stated_clips and dataset.clips:  # Only the survey shows these to be clips.
             dataset.scan(scanners, [], [])
 

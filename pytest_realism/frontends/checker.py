@@ -43,7 +43,7 @@ class Checker:
         real_masks: PathLike | None = None,
         thresholds: PathLike | None = None,
         reference: ReferenceLike | None = None,
-        sample: int | Literal["auto"] | None = None,
+        sample: int | Literal["auto", "all"] | None = None,
         include: Names | None = None,
         exclude: Names | None = None,
         scenes: PathLike | None = None,
@@ -74,8 +74,9 @@ class Checker:
         :param thresholds: A threshold file or a preset. `check` uses "builtin:photoreal" if
             there is none.
         :param reference: Real frames to compare with, from `fit`. By default a built-in one.
-        :param sample: How many frames the costly checks see. "auto" stops once the verdict is
-            known. By default they see all.
+        :param sample: How many frames the costly checks see. By default the encoders see as many
+            as the limits need, and with "all" every one. "auto" stops every check once the
+            verdict is known.
         :param include: Use only the files that match these globs.
         :param exclude: Leave out the files that match these globs.
         :param scenes: Which frames show one scene: a regular expression, a CSV file or
@@ -112,7 +113,7 @@ class Checker:
         real_masks: PathLike | None = None,
         thresholds: PathLike | None = None,
         reference: ReferenceLike | None = None,
-        sample: int | Literal["auto"] | None = None,
+        sample: int | Literal["auto", "all"] | None = None,
         include: Names | None = None,
         exclude: Names | None = None,
         scenes: PathLike | None = None,

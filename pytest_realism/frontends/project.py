@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -71,14 +72,20 @@ class Project:
         *,
         thresholds: PathLike | None = None,
         variant: str | None = None,
+        whole: bool = False,
         **keys: Any,
     ) -> Result:
-        """Run the gate and return its result, whatever the verdict."""
+        """Run the gate and return its result, whatever the verdict.
+
+        With `whole`, the encoders see every frame unless a `sample` is stated.
+        """
         stated = DEFAULT_THRESHOLDS if thresholds is None else thresholds
         opened = self.measure(path, condition, thresholds=stated, **keys)
         assert opened.thresholds is not None
         variant = None if variant is None else str(variant)
-        return run_gate(opened.measurement, opened.thresholds, self.base, variant)
+        dataset = opened.measurement.dataset
+        measurement = Measurement(replace(dataset, whole=True)) if whole else opened.measurement
+        return run_gate(measurement, opened.thresholds, self.base, variant)
 
     def _dataset(self, keys: Mapping[str, Any], gate: Thresholds | None) -> DatasetSpec:
         """Merge the caller's dataset keys with the file's `[dataset]`, preferring the caller's."""

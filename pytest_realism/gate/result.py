@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -14,6 +15,7 @@ from pytest_realism.gate.baseline import apply_baseline, measure_for_baseline, w
 from pytest_realism.gate.baseline.judging import BaselineResult
 from pytest_realism.gate.baseline.options import BaselineConfig
 from pytest_realism.gate.calibrated import calibration_note, with_evidence
+from pytest_realism.gate.cascade import examine_as_needed
 from pytest_realism.gate.judging import judge_limits
 from pytest_realism.gate.previous import History
 from pytest_realism.gate.rounds import examine_in_rounds, has_rounds
@@ -77,7 +79,13 @@ class Result:
     def __getattr__(self, name: str) -> FamilyResult:
         if name.startswith("_") or name == "measurement" or name not in self.measurement.families:
             raise AttributeError(f"A result has no attribute or family of metrics '{name}'.")
-        return FamilyResult(self.measurement.families[name], self.measurement.evidence(name))
+        # The gate's sample was enough for its own limits, but need not be for a test's assertion.
+        measurement = self._whole if name in self.measurement.sampled else self.measurement
+        return FamilyResult(measurement.families[name], measurement.evidence(name))
+
+    @cached_property
+    def _whole(self) -> Measurement:
+        return Measurement(self.measurement.dataset)
 
     @property
     def verdict(self) -> Status | None:
@@ -118,6 +126,8 @@ def run_gate(
             dataset.reference.require_condition(dataset.spec.condition)
         if has_rounds(measurement, thresholds):
             notes = examine_in_rounds(measurement, thresholds)
+        else:
+            notes = examine_as_needed(measurement, thresholds)
         measurement.prefetch(thresholds.families)
     measurement.basics()
     rules, left_out = judge_limits(measurement, thresholds)

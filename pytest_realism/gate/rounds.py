@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Collection, Mapping
 from itertools import count
 
 import numpy as np
@@ -21,7 +22,8 @@ RISK = 0.01  # of a verdict that the whole set would not give
 FIRST_ROUND = 24
 GROWTH = 1.4
 MIN_FOR_INTERVAL = 100  # frames, before a metric that is no plain mean is decided
-_STAKES = np.array([0.03, 0.1, 0.25, 0.5, 0.75, 0.95])  # shares of what a bet could afford to lose
+# Shares of what a bet could afford to lose, each with the share of the money that bets so.
+_STAKES = dict.fromkeys((0.03, 0.1, 0.25, 0.5, 0.75, 0.95), 1 / 6)
 
 
 def round_size(number: int) -> int:
@@ -33,17 +35,23 @@ def has_rounds(measurement: Measurement, thresholds: Thresholds) -> bool:
     return dataset.spec.sample == AUTO or (has_jury and options_of(Jury(), dataset).sample == AUTO)
 
 
+def limits_to_decide(thresholds: Thresholds) -> list[Limit]:
+    """Return the file's limits, and the looser ones of its waivers."""
+    limits, waivers = thresholds.limits, thresholds.waivers
+    return limits + [w.relax(own) for w in waivers for own in limits if own.reported_as == w.metric]
+
+
+def scope_limits(families: Collection[str]) -> list[Limit]:
+    """Return limits on whether the frames can be judged at all, which is part of any verdict."""
+    scopes = (m for m in all_metrics().values() if m.scope and m.family in families)
+    return [Limit(metric.name, None, metric.scope) for metric in scopes]
+
+
 def examine_in_rounds(measurement: Measurement, thresholds: Thresholds) -> list[str]:
     """Grow the sample until every limit is decided. Return a note if that saved frames."""
-    limits = list(thresholds.limits)
+    limits = limits_to_decide(thresholds)
+    limits += scope_limits(measurement.with_needs(thresholds.families))
     waived = {waiver.metric for waiver in thresholds.waivers}
-    limits += [
-        w.relax(own) for w in thresholds.waivers for own in limits if own.reported_as == w.metric
-    ]
-    # Whether the frames can be judged at all is part of the verdict, with or without a limit.
-    needed = measurement.with_needs(thresholds.families)
-    scopes = (m for m in all_metrics().values() if m.scope and m.family in needed)
-    limits += [Limit(metric.name, None, metric.scope) for metric in scopes]
     parts = [measurement, *measurement.groups.values()]
     undecided = [(part, limit) for part in parts for limit in limits]
     # A wrong pass needs the one limit that should fail to be cleared, but any can fail wrongly.
@@ -143,7 +151,9 @@ def _by_betting(
     return "pass" if cleared else None
 
 
-def surely_above(values: Floats, level: float, total: int, risk: float) -> bool:
+def surely_above(
+    values: Floats, level: float, total: int, risk: float, stakes: Mapping[float, float] = _STAKES
+) -> bool:
     """Test, from the first values drawn, whether the mean of all `total` exceeds `level`.
 
     The values lie between 0 and 1. This is the betting test of Waudby-Smith and Ramdas (2020): it
@@ -153,5 +163,5 @@ def surely_above(values: Floats, level: float, total: int, risk: float) -> bool:
         return True
     before = np.cumsum(values) - values
     fair = np.maximum((total * level - before) / (total - np.arange(len(values))), 1e-12)
-    wealth = np.log1p(np.outer(_STAKES, values / fair - 1)).sum(1)
-    return bool(np.logaddexp.reduce(wealth) >= math.log(len(_STAKES) / risk))
+    wealth = np.log1p(np.outer([*stakes], values / fair - 1)).sum(1)
+    return bool(np.logaddexp.reduce(wealth + np.log([*stakes.values()])) >= -math.log(risk))

@@ -36,7 +36,7 @@ def threshold_schema() -> dict[str, Any]:
         **dict.fromkeys(("masks", "real", "real_boxes", "real_masks", "pixels"), text),
         "classes": {"enum": ["folders"]},
         **dict.fromkeys(("include", "exclude"), {"type": ["string", "array"], "items": text}),  # noqa: RUF024
-        "sample": schema_of(SampleSize),
+        "sample": schema_of(SampleSize) | {"pattern": "^(auto|all)$"},
         **dict.fromkeys(("bit_depth", "clip_frames"), schema_of(Count)),
         "sequence": schema_of(bool),
     }

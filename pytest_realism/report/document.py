@@ -94,6 +94,7 @@ def to_document(result: Result, *, with_frames: bool = True) -> Document:
     dataset, found, spec = measurement.dataset, measurement.computed, measurement.dataset.spec
     rule = spec.scene_list.name if spec.scene_list else spec.scenes
     details = {name: evidence.details for name, evidence in found.items() if evidence.details}
+    costly = (own for name, own in found.items() if name not in IN_EVERY_GATE)
     provenance = provenance_of(measurement, result.thresholds, result.base, result.digest)
     if result.baseline:
         changes = list(map(_change_to_json, result.baseline.findings[:MAX_LISTED]))
@@ -106,7 +107,7 @@ def to_document(result: Result, *, with_frames: bool = True) -> Document:
             spec.condition,
             spec.originals.shown(result.base) if spec.originals else None,
             len(dataset.frames),
-            len(dataset.sample),
+            max(len(own.sample) for own in costly) if measurement.sampled else len(dataset.sample),
             len(np.unique(dataset.scenes)),
             f"by {rule}" if rule else "found from content",
             label_counts(measurement) if with_frames else None,

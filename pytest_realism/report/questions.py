@@ -62,6 +62,7 @@ class Question:
     figure: str  # the headline's value, beside that of real frames
     causes: list[Cause]
     remarks: list[str]
+    examined: int | None  # the frames that the headline rests on
 
     @property
     def is_shown(self) -> bool:
@@ -78,15 +79,13 @@ class Question:
             }
             for cause in self.causes
         ]
-        return {"answer": self.answer, "headline": self.headline, "findings": findings}
+        answer = {"answer": self.answer, "headline": self.headline, "examined": self.examined}
+        return answer | {"findings": findings}
 
 
 def questions_of(result: Result) -> list[Question]:
     said: list[Finding] = []
-    return [
-        _question(key, answer, worst_first(r for r in result.rules if r.question == key), said)
-        for key, answer in answers(result.rules).items()
-    ]
+    return [_question(key, answer, result, said) for key, answer in answers(result.rules).items()]
 
 
 def not_checked(result: Result, questions: list[Question]) -> list[str]:
@@ -118,7 +117,8 @@ def _joined(names: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
-def _question(key: str, answer: Answer, rules: list[Rule], said: list[Finding]) -> Question:
+def _question(key: str, answer: Answer, result: Result, said: list[Finding]) -> Question:
+    rules = worst_first(rule for rule in result.rules if rule.question == key)
     title, on_pass = _QUESTIONS.get(key, (f"Does it meet the limits on {key}?", "yes"))[:2]
     replies = {
         "pass": on_pass,
@@ -127,7 +127,12 @@ def _question(key: str, answer: Answer, rules: list[Rule], said: list[Finding]) 
     }
     status = rules[0].status if rules else ""
     lead = next((rule for rule in rules if rule.metric == answer.headline), None)
-    figure = _figure(lead) if lead else ""
+    figure, examined = _figure(lead) if lead else "", None
+    if lead and lead.limit and lead.estimate:
+        part = result.measurement.groups.get(lead.group or "", result.measurement)
+        examined = len(part.evidence(lead.limit.family).sample)
+        if lead.limit.family in part.sampled:
+            figure += f", from {examined:,} of {len(part.dataset.frames):,} frames"
     if (
         lead
         and lead.metric == "regions.realism"
@@ -144,9 +149,9 @@ def _question(key: str, answer: Answer, rules: list[Rule], said: list[Finding]) 
     remarks = list(dict.fromkeys(line for rule in rules for line in rule_words.remarks(rule)))
     if more := len(findings) - len(causes):
         remarks.insert(0, f"And {more:,} more, in the JSON's rules.")
-    reply = replies.get(status, status)
+    reply, remarks = replies.get(status, status), remarks[:MAX_REMARKS]
     return Question(
-        key, title, answer.answer, reply, answer.headline, figure, causes, remarks[:MAX_REMARKS]
+        key, title, answer.answer, reply, answer.headline, figure, causes, remarks, examined
     )
 
 

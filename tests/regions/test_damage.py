@@ -168,7 +168,7 @@ def test_every_precision_gives_nearly_the_same_scores():
 
 @pytest.mark.parametrize("shape", [(1, 1), (2, 5000), (17, 3), (2160, 3840)])
 def test_cues_of_any_size_are_finite_and_see_a_flat_colour(shape):
-    found = cues.read_cues(np.full((*shape, 3), (200, 90, 10), np.uint8))
+    found = cues.CueExtractor().prepare(np.full((*shape, 3), (200, 90, 10), np.uint8))
     assert np.isfinite(found.frame).all()
     assert np.isfinite(found.cells).all()
     assert found.levels.nonzero()[0].tolist() == [90]

@@ -19,7 +19,7 @@ from pytest_realism.core.files import digest_file
 from pytest_realism.core.settings import Settings
 from pytest_realism.data.decode import read_pixels
 from pytest_realism.data.frame import Frame
-from pytest_realism.evidence.regions.cues import CueExtractor, read_cues
+from pytest_realism.evidence.regions.cues import CueExtractor
 from pytest_realism.evidence.regions.damage_heads import LOCAL
 from pytest_realism.evidence.regions.tokens import GRID, patch_tokens, token_encoder
 from training.corpus import WORK
@@ -108,9 +108,8 @@ def examples_of(path: Path) -> Iterator[tuple[str, dict[str, Floats]]]:
             tokens = patch_tokens(encoder.finish([encoder.prepare(pixels)])[0])
             tokens = np.rint(tokens * TOKEN_SCALE).clip(-127, 127).astype(np.int8)
             CACHE.mkdir(parents=True, exist_ok=True)
-            np.savez(
-                stored, tokens=tokens, cover=cover, amount=amount, **read_cues(pixels)._asdict()
-            )
+            cues = CueExtractor().prepare(pixels)._asdict()
+            np.savez(stored, tokens=tokens, cover=cover, amount=amount, **cues)
         with np.load(stored) as arrays:
             yield change, dict(arrays)
 

@@ -42,7 +42,11 @@ class Features:
 
     def ensure(self, frames: Sequence[Frame], extractors: Sequence[Extractor]) -> None:
         """Compute and cache any missing rows, decoding each frame once for all the extractors."""
-        self._ensure(lambda: (((frame,), e) for frame in frames for e in extractors))
+        self.ensure_each([(frames, extractors)])
+
+    def ensure_each(self, work: Sequence[tuple[Sequence[Frame], Sequence[Extractor]]]) -> None:
+        """Do the same for several sets of frames, each with extractors of its own."""
+        self._ensure(lambda: (((f,), e) for frames, own in work for f in frames for e in own))
 
     def chunks(self, frames: Sequence[Frame], extractor: Extractor) -> Iterator[Floats]:
         """Yield the frames' rows a few hundred at a time, so that memory stays flat."""

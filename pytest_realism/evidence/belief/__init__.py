@@ -30,6 +30,9 @@ _BY_SOURCE = Constraint(
 # the belief against it, or the share of its frames that are surely unreal. Between them lie most
 # of the real and synthetic sources that the fit got wrong when it left them out.
 ENOUGH_FOR, ENOUGH_AGAINST, ENOUGH_FRAMES = 0.35, 0.4, 0.17
+MAX_DAMAGED = 0.5  # of the frames, for the rest to speak for the set
+# With the default options, a set is in no doubt if these are between their least and their most.
+NO_DOUBT = {"belief.faithful": (ENOUGH_FOR, None), "regions.damaged": (None, MAX_DAMAGED)}
 SURE = 0.7  # the belief against one frame that makes it surely unreal
 
 _NEEDS = "`[belief] sources`"
@@ -77,7 +80,7 @@ class Belief(Family[BeliefOptions]):
             if opinion.real is not None:
                 on_real.append(belief.discount(opinion.real, reliability))
         # A jury sees fewer frames than the encoders do. Fusing only those keeps the mix the same.
-        seen = min((source.sample for source in inputs.values()), key=len)
+        seen = min(*(source.sample for source in inputs.values()), dataset.sample, key=len)
         seen = seen.subset(~np.isnan(sum(each.values(), np.zeros(4))[seen.frames, 0]))
         sample, damage = _undamaged(seen, inputs)
         evidence = _fuse({name: own[sample.frames] for name, own in each.items()}, sample, inputs)
@@ -109,7 +112,7 @@ def _undamaged(sample: Sample, inputs: Mapping[str, Evidence]) -> tuple[Sample, 
     if "regions" not in inputs or not len(sample):
         return sample, ""
     damaged = inputs["regions"].scores["regions.damaged"][sample.frames] > 0
-    if (share := np.average(damaged, weights=sample.weights)) > 0.5:
+    if (share := np.average(damaged, weights=sample.weights)) > MAX_DAMAGED:
         return sample, f"{share:.0%} of the frames are damaged. Mend that first"
     return sample.subset(~damaged), ""
 

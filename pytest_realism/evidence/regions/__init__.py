@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from pytest_realism.compute.features.extractor import Extractor
+from pytest_realism.core.arrays import Ints
 from pytest_realism.evidence.dataset import Dataset
 from pytest_realism.evidence.evidence import Evidence
 from pytest_realism.evidence.family import Family, NoOptions
@@ -21,6 +22,16 @@ class Regions(Family[NoOptions]):
         from pytest_realism.evidence.regions.measure import extractors_of
 
         return extractors_of(dataset)
+
+    def screen(self) -> Extractor:
+        from pytest_realism.evidence.regions.screen import ScreenExtractor
+
+        return ScreenExtractor()
+
+    def suspects(self, dataset: Dataset) -> Ints:
+        from pytest_realism.evidence.regions.screen import suspects
+
+        return suspects(dataset.features.rows(dataset.frames, self.screen())[:, 0], dataset)
 
     def measure(
         self, dataset: Dataset, options: NoOptions, inputs: Mapping[str, Evidence]

@@ -51,11 +51,12 @@ class CueExtractor(Extractor):
     key = "cues/3"
 
     def prepare(self, pixels: Pixels) -> Cues:
-        return read_cues(pixels)
+        return read_cues(pixels, squeezed_once(pixels, SIDE)[..., 1])
 
 
-def read_cues(pixels: Pixels) -> Cues:
-    square, shorter_side = squeezed_once(pixels, SIDE), min(pixels.shape[:2])
+def read_cues(pixels: Pixels, square: Pixels) -> Cues:
+    """Compute the cues of a frame. `square` is its green channel, squeezed to SIDE."""
+    shorter_side = min(pixels.shape[:2])
     stride = 2 ** max(0, int(np.ceil(np.log2(max(pixels.shape) / MAX_LINE))))
     pixels = np.ascontiguousarray(pixels[::stride, ::stride])
     (height, width), flat = pixels.shape[:2], pixels.reshape(-1).view()
@@ -91,7 +92,7 @@ def read_cues(pixels: Pixels) -> Cues:
         tear_down,
         tear_across,
         _tones(levels),
-        _echoes(square[..., 1]),
+        _echoes(square),
         _echoes(green[top : top + SIDE, left : left + SIDE]),
     ]
     return Cues(

@@ -73,14 +73,20 @@ class DamageExtractor(EncoderHead):
         # may do so only if it is over its own limit.
         barred = np.isin(heads.OUTPUTS, heads.AMBIGUOUS) & (excess <= 0)
         kind = heads.OUTPUTS[1 + np.where(barred, -np.inf, odds)[1:].argmax()]
-        if over <= 0 and np.sort(cues.magenta)[-4:].sum() >= MIN_MAGENTA:
-            over, kind = SURE, "missing texture"
+        ruled = by_rule(cues)
+        if ruled and (over <= 0 or ruled != "missing texture"):
+            over, kind = SURE, ruled
             cells = np.where(cues.magenta >= MIN_MAGENTA / 4, SURE, -SURE)
-        if decoded_from_srgb(cues.levels):
-            over, kind = SURE, "linear"
-        if cues.shorter_side < MIN_SIDE:
-            over, kind = SURE, "tiny"
         return np.array([over, _CODES[kind], *cells], np.float32)
+
+
+def by_rule(cues: Cues) -> str | None:
+    """Return the kind of damage that a plain rule finds, if any does."""
+    if cues.shorter_side < MIN_SIDE:
+        return "tiny"
+    if decoded_from_srgb(cues.levels):
+        return "linear"
+    return "missing texture" if np.sort(cues.magenta)[-4:].sum() >= MIN_MAGENTA else None
 
 
 def decoded_from_srgb(levels: Floats) -> bool:

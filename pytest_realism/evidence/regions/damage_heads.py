@@ -47,6 +47,13 @@ def run(tokens: Floats, cues: Cues) -> tuple[Floats, Floats]:
     return (odds + as_a_whole(weights, pooled(*inputs))).mean(0) / 2, cells.mean(0)
 
 
+def blind(cues: Cues) -> Floats:
+    """Return the log odds of each of OUTPUTS with no tokens, as some frames had in the fit."""
+    weights = shipped() | {"own.tokens": np.zeros((1, 1), np.float32)}
+    inputs = np.zeros((1, 1, 1), np.float32), cues.cells[None], cues.frame[None, None]
+    return np.asarray(by_cells(weights, *inputs)[0].mean(0))
+
+
 # The functions below take numpy's arrays or torch's, so that the fit runs this same code. Their
 # first axis is for a batch of frames in the fit, and for the networks otherwise.
 

@@ -27,7 +27,8 @@ _WHEN = "its damage score is over 0.5, and this is the likeliest kind"
 def extractors_of(dataset: Dataset) -> list[Extractor]:
     encoder, head = token_encoder(dataset.settings), realism.shipped()
     heads = RealismExtractor(encoder, head), OddsExtractor(encoder, head)
-    return [DamageExtractor(encoder), *heads, FinishExtractor()]
+    # With the encoder's own row kept, `embedding` need not run it again if its sample grows.
+    return [encoder, DamageExtractor(encoder), *heads, FinishExtractor()]
 
 
 def measure(dataset: Dataset) -> Evidence:

@@ -10,7 +10,7 @@ from typing import Any, TextIO
 
 from pytest_realism.core.files import path_from
 from pytest_realism.core.settings import PRECISIONS, SETTING_NAMES
-from pytest_realism.data.spec import AUTO, DATASET_KEYS
+from pytest_realism.data.spec import ALL, AUTO, DATASET_KEYS
 
 Commands = Any  # argparse keeps the type of its sub-parsers private.
 _ALLOW_ROOT = "a folder or bucket outside the project that a threshold file may read"
@@ -67,7 +67,7 @@ def local_path(typed: str) -> Path:
 
 
 def sample_size(typed: str) -> int | str:
-    return typed if typed == AUTO else int(typed)
+    return typed if typed in (AUTO, ALL) else int(typed)
 
 
 def add_file_keys(parser: argparse.ArgumentParser) -> None:
@@ -99,7 +99,7 @@ def add_dataset_keys(parser: argparse.ArgumentParser) -> None:
     add("--boxes", metavar="LABELS", help="COCO, YOLO, VOC or KITTI labels")
     add_training_keys(parser)
     add("--groups", metavar="PATTERN", help="limits must hold in each group, such as a camera")
-    add("--sample", type=sample_size, metavar="N", help="frames for the costly checks, or auto")
+    add("--sample", type=sample_size, metavar="N", help="frames for the models, auto or all")
     add("--reference", metavar="FILE", help="from `realism fit` (default: a built-in one)")
     add_file_keys(parser)
 
