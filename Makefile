@@ -11,6 +11,7 @@ setup: $(READY)
 $(READY): pyproject.toml constraints.txt
 	test -d .venv || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/python -m compileall -q pytest_realism  # as pip does, except in an editable install
 	touch $@
 
 # imgaug 0.4 needs numpy 1.23, which has wheels up to Python 3.11.

@@ -1,4 +1,17 @@
-from pytest_realism.frontends.cli import main
+"""The entry point of the `realism` command."""
+
+import gc
+
+
+def run() -> int:
+    # Imports make a great many lasting objects, and each full collection visits them all.
+    gc.set_threshold(2000, 10, 1000)
+    from pytest_realism.frontends.cli import main
+
+    status = main()
+    gc.freeze()  # The interpreter would collect them all again as it exits.
+    return status
+
 
 if __name__ == "__main__":
-    raise SystemExit(main())
+    raise SystemExit(run())

@@ -8,18 +8,20 @@ transformers' output.
 from __future__ import annotations
 
 import functools
+import json
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
-from safetensors import safe_open
 
 from pytest_realism.compute.encoders.pretrained import TOKEN_BLOCKS, Encoding
 from pytest_realism.core.arrays import Floats
 
 HEAD_WIDTH = 64
 _BLOCKS = 12
+_LOADERS = 3  # threads that prepare SigLIP's weights
 _PARTS = ("weight", "bias")
 
 Layer = Callable[[Any], Any]  # on tokens: frames x tokens x width, in the arithmetic's own arrays
@@ -43,7 +45,7 @@ class TorchArithmetic:
         self._functions = torch.nn.functional
 
     def load(self, array: Floats) -> Any:
-        return self._torch.from_numpy(np.ascontiguousarray(array)).to(self._device, self._dtype)
+        return self._torch.tensor(np.ascontiguousarray(array)).to(self._device, self._dtype)
 
     def unload(self, tokens: Any) -> Floats:
         return np.asarray(tokens.float().cpu())
@@ -70,24 +72,33 @@ class _Layers:
     """Makes layers from the weights in a file."""
 
     def __init__(self, path: Path, arithmetic: Arithmetic, prefix: str = "") -> None:
-        self._file, self._arithmetic, self._prefix = safe_open(path, "numpy"), arithmetic, prefix
+        self._path, self._arithmetic, self._prefix = path, arithmetic, prefix
+        with path.open("rb") as file:
+            self._tensors = json.loads(file.read(int.from_bytes(file.read(8), "little")))
+            self._start = file.tell()
 
     def __getitem__(self, name: str) -> Floats:
-        return np.asarray(self._file.get_tensor(self._prefix + name))
+        return np.array(self._mapped(name))
+
+    def _mapped(self, name: str) -> Floats:
+        """Map a float32 tensor from the file. safetensors would copy it, holding the GIL."""
+        tensor = self._tensors[self._prefix + name]
+        start, shape = self._start + tensor["data_offsets"][0], tuple(tensor["shape"])
+        return np.asarray(np.memmap(self._path, "<f4", "c", start, shape))
 
     def norm(self, name: str) -> Layer:
         return self._arithmetic.norm(self[f"{name}.weight"], self[f"{name}.bias"])
 
     def linear(self, name: str, scaled_by: str | None = None) -> Layer:
-        weight, bias = self[f"{name}.weight"], self[f"{name}.bias"]
+        weight, bias = self._mapped(f"{name}.weight"), self[f"{name}.bias"]
         if scaled_by:
             weight, bias = weight * self[scaled_by][:, None], bias * self[scaled_by]
         return self._arithmetic.linear(weight.reshape(len(weight), -1), bias)
 
     def attention(self, norm: str, query_key_value: list[str], output: Layer) -> Layer:
         """Build an attention layer that computes queries, keys and values in one product."""
-        joined = (np.concatenate([self[f"{name}.{x}"] for name in query_key_value]) for x in _PARTS)
-        normalise, project = self.norm(norm), self._arithmetic.linear(*joined)
+        tensors = ([self._mapped(f"{name}.{x}") for name in query_key_value] for x in _PARTS)
+        normalise, project = self.norm(norm), self._arithmetic.linear(*map(np.concatenate, tensors))
 
         def layer(tokens: Any) -> Any:
             all_three, width = project(normalise(tokens)), tokens.shape[-1]
@@ -105,12 +116,17 @@ class _Layers:
 
 
 def siglip(path: Path, arithmetic: Arithmetic) -> Tower:
-    make, layers = _Layers(path, arithmetic, "vision_model."), []
-    for at in (f"encoder.layers.{number}" for number in range(_BLOCKS)):
+    make = _Layers(path, arithmetic, "vision_model.")
+
+    def block(number: int) -> tuple[Layer, Layer]:
+        at = f"encoder.layers.{number}"
         projections = [f"{at}.self_attn.{part}_proj" for part in "qkv"]
         output = make.linear(f"{at}.self_attn.out_proj")
-        layers.append(make.attention(f"{at}.layer_norm1", projections, output))
-        layers.append(make.perceptron(f"{at}.layer_norm2", at, tanh_form=True))
+        attention = make.attention(f"{at}.layer_norm1", projections, output)
+        return attention, make.perceptron(f"{at}.layer_norm2", at, tanh_form=True)
+
+    with ThreadPoolExecutor(_LOADERS) as pool:
+        layers = [layer for both in pool.map(block, range(_BLOCKS)) for layer in both]
     layers.append(make.norm("post_layernorm"))
     embed = make.linear("embeddings.patch_embedding")
     positions = arithmetic.load(make["embeddings.position_embedding.weight"])

@@ -288,7 +288,8 @@ def _scan(
                         near > 0.7 * far
                     )
 
-        cuts[0, band] = sums[STEP]
+        for x in range(length):  # Assigning the row at once would double the time to compile.
+            cuts[0, band, x] = sums[STEP, x]
         for cell in range(GRID):
             first = cell * length // GRID
             last = max(first + 1, (cell + 1) * length // GRID)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import importlib
 import io
 import os
 import sys
@@ -20,22 +21,14 @@ from pytest_realism.core.outputs import (
     remove_summaries,
 )
 from pytest_realism.core.version import __version__
-from pytest_realism.frontends.cli import (
-    arguments,
-    cache,
-    calibrate,
-    check,
-    compare,
-    fit,
-    init,
-    select,
-)
+from pytest_realism.frontends.cli import arguments
 from pytest_realism.report.terminal import printable
 
-COMMANDS = (check, select, fit, calibrate, compare, init, cache)
+COMMANDS = ("check", "select", "fit", "calibrate", "compare", "init", "cache")
 
 
-def build_parser() -> argparse.ArgumentParser:
+def build_parser(wanted: str = "") -> argparse.ArgumentParser:
+    """Build the parser. If `wanted` is a command, the others' modules are not imported."""
     parser = argparse.ArgumentParser(
         prog="realism",
         description="Test whether synthetic images are realistic enough to train and test on.",
@@ -45,8 +38,8 @@ def build_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(
         metavar="COMMAND", required=True, parser_class=arguments.CommandParser
     )
-    for command in COMMANDS:
-        command.add_to(commands)
+    for name in [wanted] if wanted in COMMANDS else COMMANDS:
+        importlib.import_module(f"{__name__}.{name}").add_to(commands)
     return parser
 
 
@@ -56,7 +49,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     try:
         with crashes_as_errors(), _reports_of(words) as outputs:
-            args = build_parser().parse_args(words)
+            args = build_parser(*words[:1]).parse_args(words)
             args.outputs = outputs
             return int(args.run(args))
     except RealismError as error:

@@ -17,11 +17,8 @@ from pytest_realism.gate.changes import hold_to_previous
 from pytest_realism.gate.previous import load_previous
 from pytest_realism.report.document import to_document, write_json
 from pytest_realism.report.gallery import Gallery
-from pytest_realism.report.html import write_report
-from pytest_realism.report.markdown import to_markdown
 from pytest_realism.report.result import report_on
 from pytest_realism.report.run import Gate, Run
-from pytest_realism.report.tables import to_csv
 from pytest_realism.report.terminal import explain, printable
 
 
@@ -74,6 +71,10 @@ def run(args: argparse.Namespace, more_json: dict[str, Any] | None = None) -> in
 
 
 def _write_reports(args: argparse.Namespace, run: Run) -> None:
+    from pytest_realism.report.html import write_report
+    from pytest_realism.report.markdown import to_markdown
+    from pytest_realism.report.tables import to_csv
+
     if args.markdown:
         write_atomically(args.markdown, to_markdown(run))
     if args.csv:

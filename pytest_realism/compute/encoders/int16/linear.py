@@ -142,7 +142,9 @@ def _rounded(matrix: Floats, together: int) -> _Rounded:
     pairs = _aligned((groups, length // 2, together), np.int32)
     pairs[-1] = 0
     surplus, scales = (np.zeros((groups, together), kind) for kind in (np.int32, np.float32))
-    _round(np.ascontiguousarray(matrix, np.float32), pairs, surplus, scales)
+    line = np.zeros(length, np.int16)  # Making and viewing it in the loop is slow to compile.
+    matrix = np.ascontiguousarray(matrix, np.float32)
+    _round(matrix, line, line.view(np.int32), pairs, surplus, scales)
     return _Rounded(pairs, surplus, scales)
 
 
@@ -153,12 +155,13 @@ def _aligned(shape: tuple[int, ...], kind: type[np.generic]) -> NDArray[Any]:
 
 
 @vectorised
-def _round(matrix: Floats, pairs: Ints, surplus: Ints, scales: Floats) -> None:
+def _round(
+    matrix: Floats, line: Ints, paired: Ints, pairs: Ints, surplus: Ints, scales: Floats
+) -> None:
     rows, width = matrix.shape
     half = pairs.shape[1]
-    line = np.zeros(2 * half, np.int16)
     first, second = line[:half], line[half:]
-    evens, odds = first.view(np.int32), second.view(np.int32)
+    evens, odds = paired[: half // 2], paired[half // 2 :]
     for row in range(rows):
         values, (group, place) = matrix[row], divmod(row, scales.shape[1])
         squares, bits = np.float32(1e-30), np.int32(0)
