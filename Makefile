@@ -60,7 +60,7 @@ reference: wide .venv-imgaug
 pair-network: $(READY)
 	$(BIN)/python -m training.pairs
 
-bench-damage bench-wide: wide
+bench-cascade bench-damage bench-wide: wide
 bench-acting bench-wide bench-pairs bench-study: .venv-imgaug
 
 bench-%: $(READY)

@@ -63,7 +63,7 @@ def sound_figures(sources: list[Source]) -> dict[str, float]:
     }
 
 
-def _fitting_in(path: Path) -> Pixels:
+def fitting_in(path: Path) -> Pixels:
     pixels = pixels_of(path)
     scale = min(1, MAX_SIDE / max(pixels.shape))
     return resized(pixels, pixels.shape[1] * scale, pixels.shape[0] * scale)
@@ -73,7 +73,7 @@ def unseen_found(sources: list[Source]) -> dict[str, float]:
     """Return the share found of each unseen kind, on two frames of every source."""
     hits = defaultdict(list)
     for source in sources:
-        frames = [_fitting_in(path) for path in source.paths]
+        frames = [fitting_in(path) for path in source.paths]
         for kind, spoil in UNSEEN.items():
             chance = chance_of(source.name, kind)
             for first, second in chance.permutation(len(frames))[:4].reshape(2, 2):
@@ -87,7 +87,7 @@ def fitted_found(sources: list[Source]) -> dict[str, float]:
     """Return the share found of the kinds that the fit saw, by the name of their damage."""
     hits = defaultdict(list)
     for source in sources:
-        chance, frames = chance_of(source.name), [_fitting_in(path) for path in source.paths]
+        chance, frames = chance_of(source.name), [fitting_in(path) for path in source.paths]
         for kind in chance.permutation(list(KINDS))[:FITTED_KINDS_A_SOURCE]:
             spoilt, cover, amount = make(frames[chance.integers(len(frames))], kind, chance)
             if visible_cells(name := KINDS[kind].name, cover, amount).any():

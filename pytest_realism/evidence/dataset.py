@@ -347,9 +347,10 @@ class Dataset:
         vars(later).pop("sample", None)
         return later
 
-    def sampled(self, size: int, suspects: Ints) -> Dataset:
+    def sampled(self, size: int, suspects: Ints | None) -> Dataset:
         """Return a copy of this dataset whose sample is `size` random frames and the suspects."""
-        sample, later = draw_beside(suspects, self.scenes, self._order, size), copy.copy(self)
+        certain = np.zeros(0, int) if suspects is None else suspects
+        sample, later = draw_beside(certain, self.scenes, self._order, size), copy.copy(self)
         vars(later).update(sample=sample)
         return later
 

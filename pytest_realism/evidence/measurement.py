@@ -6,8 +6,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from pytest_realism.compute.features.extractor import SURVEY, Extractor
 from pytest_realism.core.errors import crashes_as_errors
 from pytest_realism.core.files import digest_file, digest_of
@@ -38,6 +36,7 @@ class Measurement:
         self.dataset = dataset
         self.families = families()
         self._found: dict[str, Evidence] = {}
+        self.sizes: dict[str, int] = {}  # how far `resample` has grown each family
         self.sampled: dict[str, Dataset] = {}  # for each family that has a sample of its own
 
     @property
@@ -76,14 +75,16 @@ class Measurement:
         self.prefetch(others, [family.screen() for family in able if isinstance(family, Screens)])
 
     def resample(self, sizes: Mapping[str, int]) -> None:
-        """Give each of these families a random sample of its size, to be measured again."""
+        """Grow each of these families' random samples to its size, to be measured again."""
+        dataset = self.dataset
         for name, size in sizes.items():
-            dataset, family = self.dataset, self.families[name]
-            self._found.pop(name, None)
-            self.sampled.pop(name, None)
-            if size < len(dataset.frames):
-                suspects = family.suspects(dataset) if isinstance(family, Screens) else []
-                self.sampled[name] = dataset.sampled(size, np.asarray(suspects, int))
+            if size > self.sizes.get(name, 0):
+                self.sizes[name], family = size, self.families[name]
+                self._found.pop(name, None)
+                self.sampled.pop(name, None)
+                if size < len(dataset.frames):
+                    suspects = family.suspects(dataset) if isinstance(family, Screens) else None
+                    self.sampled[name] = dataset.sampled(size, suspects)
         self.prefetch(sizes)
 
     def basics(self) -> list[Evidence]:

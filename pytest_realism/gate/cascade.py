@@ -9,12 +9,11 @@ from __future__ import annotations
 
 import bisect
 import math
-from itertools import count
 
 import numpy as np
 
 from pytest_realism.core.arrays import Floats
-from pytest_realism.evidence import Evidence, all_metrics
+from pytest_realism.evidence import Dataset, Evidence, all_metrics
 from pytest_realism.evidence.belief import NO_DOUBT, BeliefOptions
 from pytest_realism.evidence.family import options_of
 from pytest_realism.evidence.measurement import Measurement
@@ -26,8 +25,6 @@ from pytest_realism.gate.thresholds import Thresholds
 FAMILIES = ("embedding", "regions", "belief")
 SMALL_SET = 64  # frames. A sample of so few would save little.
 MIN_SAMPLE = 24
-# Each round's sample, as a multiple of the fewest frames that could pass the limit.
-_GROWTH = (1, 1.6, 2.5, 4, 10, 40, 200)
 _MOST = 0.6  # of the set. Beyond it, all the frames are examined.
 # Most sets are far inside their limits, so most of the bet is on the boldest stakes.
 _STAKES = {0.999: 0.5, 0.8: 0.25, 0.55: 0.12, 0.25: 0.07, 0.08: 0.04, 0.02: 0.02}
@@ -73,39 +70,56 @@ def _families(measurement: Measurement, thresholds: Thresholds) -> list[str]:
 def _examine(
     part: Measurement, limits: list[Limit], guards: list[Limit], waived: set[str], risk: float
 ) -> None:
+    """Grow the samples of a set or a group until no limit is open."""
     total, metrics = len(part.dataset.frames), all_metrics()
-    fewest = {limit: _fewest_frames(limit, total) for limit in (*limits, *guards)}
-    sizes, undecided, failed = dict[str, int](), list(fewest), set[str]()
-    for turn in count():
-        wanted: dict[str, int] = {}
-        for limit in undecided:
-            size = math.ceil(fewest[limit] * _GROWTH[turn]) if turn < len(_GROWTH) else total
+    wanted = {limit: _fewest_frames(limit, total) for limit in (*limits, *guards)}
+    failed: set[str] = set()  # questions
+    while wanted:
+        sizes: dict[str, int] = {}
+        for limit, size in wanted.items():
             for name in part.with_needs([limit.family]):
-                wanted[name] = max(size, wanted.get(name, 0), sizes.get(name, 0))
-        for name, size in wanted.items():
-            is_whole = size > _MOST * total or total <= SMALL_SET
-            # Damage may come late in a clip, and a sample could miss that.
-            wanted[name] = total if is_whole or (name == "regions" and part.dataset.clips) else size
-        part.resample({name: size for name, size in wanted.items() if size != sizes.get(name)})
-        sizes |= wanted
-        found = {limit: _decide(limit, part, risk) for limit in undecided}
+                sizes[name] = max(_size(size, name, part.dataset), sizes.get(name, 0))
+        part.resample(sizes)
+        found = {limit: _status(limit, part, risk) for limit in wanted}
         for limit in (own for own in limits if found.get(own) == "fail"):
-            if limit.reported_as not in waived and not metrics[limit.metric].scope:
+            if limit.metric not in waived and not metrics[limit.metric].scope:
                 failed.add(metrics[limit.metric].question)
-        undecided = []
+        wanted = {}
         for limit, status in found.items():
             evidence = part.evidence(limit.family)
             is_open = status is None or (status == "fail" and limit in guards)
-            # More frames would not save a question that has failed, or mend a failed set's doubts.
+            # More frames would not save a question that has failed, nor a failed set in doubt.
             is_moot = metrics[limit.metric].question in failed or (
-                bool(failed) and (limit.reported_as in evidence.doubts or limit not in limits)
+                failed and (limit not in limits or limit.metric in evidence.doubts)
             )
             if is_open and not is_moot and evidence.sample.order is not None:
-                undecided.append(limit)
-                if status is None and _needs_all(limit, evidence):
-                    fewest[limit] = total
-        if not undecided:
-            return
+                size = part.sizes[limit.family] * _growth(limit, part, risk)
+                wanted[limit] = math.ceil(min(size, total))
+
+
+def _status(limit: Limit, part: Measurement, risk_of_failing: float) -> Status | None:
+    evidence = part.evidence(limit.family)
+    status = decide(limit, evidence, risk_of_failing)
+    return None if status == "pass" and can_drift(limit, evidence, part.dataset) else status
+
+
+def _growth(limit: Limit, part: Measurement, risk_of_failing: float) -> float:
+    """Return by how much the sample must grow to decide the limit, if its scores stay alike."""
+    evidence = part.evidence(limit.family)
+    # A small sample foretells little, so it grows with care.
+    factors = np.geomspace(1.15, 2 if len(evidence.sample) < 100 else 5, 6)
+    if decide(limit, evidence, risk_of_failing):  # It is open for a reason that no bet settles.
+        return math.inf
+    enough = (factor for factor in factors if decide(limit, evidence, risk_of_failing, factor))
+    return float(next(enough, factors[-1]))
+
+
+def _size(wanted: int, family: str, dataset: Dataset) -> int:
+    """Return the size of a family's next sample, which is the whole set if that is little more."""
+    total = len(dataset.frames)
+    # A sample can't show that no clip is damaged towards its end.
+    needs_all = total <= SMALL_SET or (family == "regions" and bool(dataset.clips))
+    return total if needs_all or wanted > _MOST * total else wanted
 
 
 def _fewest_frames(limit: Limit, total: int) -> int:
@@ -129,32 +143,31 @@ def _sides(limit: Limit, scores: Floats) -> list[tuple[Floats, float]]:
     return sides
 
 
-def _needs_all(limit: Limit, evidence: Evidence) -> bool:
-    """Whether the metric is no mean over frames, as coverage is not."""
-    return limit.metric not in evidence.scores
+def decide(
+    limit: Limit, evidence: Evidence, risk_of_failing: float, repeats: float = 1
+) -> Status | None:
+    """Return the status that the whole set would give, or None while the sample can't tell.
 
-
-def _decide(limit: Limit, part: Measurement, risk_of_failing: float) -> Status | None:
-    """Return the status that the whole set would give, or None while the sample can't tell."""
-    evidence = part.evidence(limit.family)
+    With `repeats`, foretell it for a sample of like scores that is so many times as large.
+    """
     sample, name = evidence.sample, limit.metric
     if name not in evidence.metrics:  # It is optional, or else an error.
         return "inconclusive"
     if sample.order is None:
         return "inconclusive" if name in evidence.doubts else limit.judge(evidence.metrics[name])
-    if name in evidence.doubts or _needs_all(limit, evidence):
+    if name in evidence.doubts or name not in evidence.scores:  # Coverage is no mean of scores.
         return None
-    suspects = np.setdiff1d(sample.frames, sample.order)
+    order, suspects = sample.order, np.setdiff1d(sample.frames, sample.order)
     rest = sample.total - len(suspects)
 
     def exceeds(scores: Floats, level: float, risk: float) -> bool:
         # A frame with no score, such as a damaged one for belief, counts for neither side.
         scores = np.nan_to_num(scores, nan=level)
         needed = (level * sample.total - scores[suspects].sum()) / rest
-        return surely_above(scores[sample.order], needed, rest, risk, _STAKES)
+        drawn = np.resize(scores[order], min(rest, round(repeats * len(order))))
+        return surely_above(drawn, needed, rest, risk, _STAKES)
 
     sides = _sides(limit, evidence.scores[name])
     if any(exceeds(1 - scores, 1 - level + 1e-9, risk_of_failing) for scores, level in sides):
         return "fail"
-    passes = all(exceeds(scores, level, RISK) for scores, level in sides)
-    return "pass" if passes and not can_drift(limit, evidence, part.dataset) else None
+    return "pass" if all(exceeds(scores, level, RISK) for scores, level in sides) else None

@@ -78,7 +78,7 @@ def measure(dataset: Dataset) -> Evidence:
         # The whole set, the originals or the plain flaws still give the question an answer.
         skipped.append(f"whether the labels fit the pictures ({doubt})")
         if shares[worst] <= LIMIT:
-            evidence.metrics, evidence.undefined[name] = {}, doubt
+            evidence.metrics, evidence.findings, evidence.undefined[name] = {}, {}, doubt
     elif doubt:
         evidence.doubts[name], evidence.metrics[name] = doubt, stats.exact(np.nan, 0)
         evidence.scores[name][evidence.scores[name] < 0.5] = np.nan
