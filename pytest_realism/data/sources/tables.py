@@ -6,11 +6,13 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from pytest_realism.core.errors import InputError, first_line, import_extra
 from pytest_realism.core.files import MB
 from pytest_realism.data.sources.pack import Entry, Member, Pack
+from pytest_realism.data.sources.remote import BLOCK
 from pytest_realism.data.sources.source import OwnLabels
 
 MASK = re.compile(r"(\w+_)?(mask|label|annotation|seg|segmentation)(_?map)?s?", re.IGNORECASE)
@@ -153,6 +155,7 @@ class Parquet(Table):
 
     def _open(self) -> Any:
         """Open the file so that a row group is read page by page, and not whole."""
+        size = MB if isinstance(self.file, Path) else BLOCK
         return self._parquet.ParquetFile(
-            self.stream(block=0), metadata=self._metadata, buffer_size=4 * MB, pre_buffer=False
+            self.stream(block=0), metadata=self._metadata, buffer_size=size, pre_buffer=False
         )
