@@ -90,7 +90,7 @@ def refuse_unstated_depth(
         )
 
 
-def unordered_arrays(frames: list[Frame]) -> list[Frame]:
+def unordered_arrays(frames: Iterable[Frame]) -> list[Frame]:
     """Return a few of the frames that are bare arrays, unless their channel order is stated."""
     rows = [frame for frame in frames if frame.source.is_array]
     if not rows or any(order in rows[0].pixels for order in ORDERS):

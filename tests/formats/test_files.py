@@ -386,3 +386,17 @@ def test_a_damaged_zip_member_is_an_error():
     Path("a.zip").write_bytes(content)
     with pytest.raises(InputError, match=r"a\.zip can't be read"):
         pixels_of("a.zip")
+
+
+def test_the_encoders_give_the_same_metrics_from_every_source(tiny):
+    def metrics(frames):
+        result = measure(frames, condition="day", reference=tiny.path)
+        return {
+            name: own.value
+            for name, own in result.measurement.evidence("embedding").metrics.items()
+        }
+
+    theirs = metrics(w.folder(FRAMES))
+    assert theirs != metrics(FRAMES[:, ::-1])
+    for frames in FRAMES / 255, *(KINDS[kind](FRAMES) for kind in ("tar.gz", "blenderproc", "exr")):
+        assert metrics(frames) == pytest.approx(theirs, abs=1e-5, nan_ok=True)

@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from pytest_realism.compute.features.extractor import Extractor
+from pytest_realism.compute.features.extractor import SURVEY, Extractor
 from pytest_realism.core.cache import feature_store
-from pytest_realism.data.sources import archives, arrays, hdf5, remote, tables
+from pytest_realism.data.sources import archives, arrays, hdf5, pack, remote, tables
 from pytest_realism.data.sources.local import Local
 from pytest_realism.data.sources.store import Store
 from tests.formats import writers as w
@@ -107,6 +107,15 @@ def test_a_file_is_read_no_more_than_it_must_be(kind, store, counts):
         means = dataset.features.rows(dataset.frames[3::20], Costly())
         assert means.ravel() == pytest.approx(MANY[3::20].mean((1, 2, 3)))
         assert 4 / 80 <= copies_read(counts) < 0.15
+
+
+def test_a_pass_over_every_frame_also_serves_the_check_for_bgr(counts, monkeypatch):
+    monkeypatch.setattr(pack, "_RECENT_BYTES", 0)
+    dataset = opened(w.npz(MANY))
+    counts.clear()
+    dataset.features.ensure(dataset.frames, [SURVEY, Costly()])
+    assert len(dataset.survey.peak) == len(MANY)
+    assert copies_read(counts) < 1.1
 
 
 @pytest.mark.parametrize("kind", sorted(KINDS.keys() - {"zip"}))

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import islice
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -46,6 +46,9 @@ class Features:
 
     def ensure_each(self, work: Sequence[tuple[Sequence[Frame], Sequence[Extractor]]]) -> None:
         """Do the same for several sets of frames, each with extractors of its own."""
+        # The check for BGR joins the survey, as some files can only be read from their start.
+        hues = [(surveys.unordered_arrays(frames), [HUES]) for frames, own in work if SURVEY in own]
+        work = [*work, *hues]
         self._ensure(lambda: (((f,), e) for frames, own in work for f in frames for e in own))
 
     def chunks(self, frames: Sequence[Frame], extractor: Extractor) -> Iterator[Floats]:
@@ -78,10 +81,8 @@ class Features:
             )
 
         if arrays := surveys.unordered_arrays(frames):
-            hues: list[Request] = [((frame,), HUES) for frame in arrays]
-            # A file that can only be read forwards gives both in one pass.
-            if arrays[0].source.place and any(self._missing(iter(hues))):
-                self._ensure(lambda: chain(hues, (((frame,), SURVEY) for frame in frames)))
+            if arrays[0].source.place and any(self._missing(((f,), HUES) for f in arrays)):
+                self.ensure(frames, [SURVEY])
             surveys.refuse_unstated_order(arrays, self.rows(arrays, HUES))
         survey = Survey.from_rows(self.chunks(frames, SURVEY))
         surveys.refuse_unstated_depth(frames, survey, is_deep)
