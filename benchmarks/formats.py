@@ -26,7 +26,7 @@ from tests.pictures import picture, thresholds
 SETS = {
     "200": (200, (640, 360), 3),
     "1000": (1000, (640, 360), 1),  # Beside the first, this shows whether memory grows.
-    "20000": (20_000, (48, 32), 2),
+    "20000": (20_000, (48, 32), 1),
     "default": (200, (640, 360), 2),
 }
 SOURCES = {
@@ -98,17 +98,17 @@ def quickest(costs: list[Cost]) -> Cost:
 
 
 def measure(name: str, kinds: list[str]) -> None:
-    rows, folder = [], None
-    for kind in dict.fromkeys(["folder", *kinds]):
-        turns = [turn(name, kind) for _ in range(SETS[name][2])]
-        cold, warm = (quickest(list(costs)) for costs in zip(*turns, strict=True))
+    kinds, rows, folder = list(dict.fromkeys(["folder", *kinds])), [], None
+    # The sources take turns, so that a slow spell of the machine falls on all of them.
+    rounds = [{kind: turn(name, kind) for kind in kinds} for _ in range(SETS[name][2])]
+    for kind in kinds:
+        cold, warm = (quickest([own[kind][at] for own in rounds]) for at in range(2))
         folder = folder or (cold, warm)
         times = (
             f"{ours.seconds:.2f} ({ours.seconds / theirs.seconds:.2f}x)"
             for ours, theirs in zip((cold, warm), folder, strict=True)
         )
         rows.append((kind, *times, f"{cold.megabytes:.0f}", cold.printed == folder[0].printed))
-        print(*rows[-1], flush=True)
     header = "Source", "Cold, s", "Warm, s", "Peak MB", "Same digest and metrics"
     publish("formats.md", f"{name}-frames", table(header, rows))
 

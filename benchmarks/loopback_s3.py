@@ -96,6 +96,7 @@ class LoopbackS3:
                 connection.shutdown(socket.SHUT_RDWR)
                 raise ConnectionAbortedError
             self.downloads.append(key)
-            self.bytes_sent += len(content := b"".join(self._app(request, respond)))
+            content = b"".join(self._app(request, respond))
+            self.bytes_sent += len(content)
             return [content]
         return self._app(request, respond)

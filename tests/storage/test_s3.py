@@ -242,7 +242,12 @@ def test_a_file_of_many_frames_is_read_where_it_is(s3, write, monkeypatch):
     (home := Path("data")).mkdir()
     name = write(writers.FRAMES, home).name
     address = f"{s3.upload(home, f'{s3.root}/data')}/{name}"
-    assert writers.opened(address).digest == writers.opened(writers.FRAMES).digest
+    digest = writers.opened(writers.FRAMES).digest
+    assert writers.opened(address).digest == digest
+    sent = s3.bytes_sent
+    remote._block.cache_clear()
+    assert writers.opened(address).digest == digest
+    assert s3.bytes_sent == sent > 0
 
 
 def test_arrays_beside_a_few_images_are_refused(s3):

@@ -112,10 +112,11 @@ class Memory(Table):
     def fingerprint(self, name: str, content: bytes | None) -> str:
         entry = self.entries[name]
         value = self._rows[entry.row][entry.run]
-        if content or not _is_array(value) or MASK.fullmatch(entry.run):
+        if content or not _is_array(value):
             return super().fingerprint(name, content)
-        header, samples = npy_parts(_as_array(value))  # This spares a copy of every frame.
-        (digest := hashlib.sha256(header)).update(samples)
+        digest = hashlib.sha256()
+        for part in _parts(entry.run, value):
+            digest.update(part)
         return digest.hexdigest()
 
     def is_array(self, entry: Entry) -> bool:
@@ -129,7 +130,8 @@ class Memory(Table):
         if self._table is not None:
             return None
         start = self._spool.tell()
-        return range(start, start + self._spool.write(_encoded(column, picture)))
+        self._spool.writelines(_parts(column, picture))
+        return range(start, self._spool.tell())
 
 
 def _stored_table(frames: Any) -> Any:
@@ -184,6 +186,13 @@ def _as_array(value: Any) -> Any:
     if hasattr(value, "detach"):  # A tensor may be on a GPU, or of a type that numpy lacks.
         value = (value.float() if value.is_floating_point() else value).detach().cpu().numpy()
     return np.asarray(value)
+
+
+def _parts(column: str, picture: Any) -> tuple[Any, ...]:
+    """Return `_encoded` in pieces, which spares a copy of an array."""
+    if _is_array(picture) and not MASK.fullmatch(column):
+        return npy_parts(_as_array(picture))
+    return (_encoded(column, picture),)
 
 
 def _encoded(column: str, picture: Any) -> bytes:

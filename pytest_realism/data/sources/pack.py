@@ -34,6 +34,7 @@ from pytest_realism.data.sources.source import (
 MAX_BYTES = 1000 * MB  # of one frame, or one item of a pack
 MAX_ITEMS = 2_000_000
 _PIECE = 16 * MB  # of a file, for one thread to hash
+_READ = 2**18  # It stays in the processor's cache until it is hashed.
 _RECENT_BYTES = 8 * MB
 _RECENT_ITEMS = 32  # twice the most threads that decode
 
@@ -126,8 +127,8 @@ class Pack:
         with self.unchanged(), self.file.open("rb") as file:
             for start, end in spans:
                 file.seek(start)
-                for at in range(start, end, MB):
-                    digest.update(file.read(min(MB, end - at)))
+                for at in range(start, end, _READ):
+                    digest.update(file.read(min(_READ, end - at)))
         return digest.hexdigest()
 
     def _add(self, found: Iterable[tuple[str, Entry]]) -> None:
