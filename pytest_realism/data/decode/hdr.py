@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import math
 import re
 from typing import Any
 
@@ -34,8 +35,8 @@ def read_exr(content: bytes, path: Source) -> NDArray[Any]:
     """Decode an OpenEXR file's final colour layer, cropped to its display window."""
     exr = import_extra("OpenEXR", "exr", f"Reading {path.name}")
     headers = [part.header for part in exr.File(io.BytesIO(content), header_only=True).parts]
-    samples = sum(np.prod(_size(h["dataWindow"])) * len(h["channels"]) for h in headers)
-    check_pixels(path, max(samples / 4, np.prod(_size(headers[0]["displayWindow"]))))
+    samples = sum(math.prod(_size(h["dataWindow"])) * len(h["channels"]) for h in headers)
+    check_pixels(path, max(samples / 4, math.prod(_size(headers[0]["displayWindow"]))))
     file = exr.File(io.BytesIO(content))
     if len(file.parts) < len(headers):  # OpenEXR drops a part that it can't read.
         raise ValueError("it is truncated or corrupt")
@@ -46,17 +47,25 @@ def read_exr(content: bytes, path: Source) -> NDArray[Any]:
         names = listed(name for name, *_ in layers)
         raise ValueError(f"it needs one RGB or Combined layer, and has {names}")
     _, layer, part = chosen[0]
-    if not np.allclose(part.header.get("chromaticities", _REC_709), _REC_709, atol=0.005):
+    primaries = part.header.get("chromaticities")
+    if primaries is not None and not np.allclose(primaries, _REC_709, atol=0.005):
         raise ValueError("its primaries are not Rec. 709's, as with ACES. Save it as linear sRGB")
     light, shown = np.atleast_3d(layer.pixels)[..., :3], part.header["displayWindow"]
+    if _corners(part.header["dataWindow"]) == _corners(shown):
+        return light
     # The data may overhang the display window, or cover only a part of it.
     start = part.header["dataWindow"][0].astype(int) - shown[0]
-    (left, top), (width, height) = np.maximum(start, 0), _size(shown).astype(int)
+    (left, top), (width, height) = np.maximum(start, 0), _size(shown)
     picture = np.zeros((height, width, light.shape[2]), light.dtype)
     target, light = picture[top:, left:], light[top - start[1] :, left - start[0] :]
     target[: len(light), : light.shape[1]] = light[: len(target), : target.shape[1]]
     return picture
 
 
-def _size(window: Any) -> NDArray[Any]:
-    return np.diff(np.asarray(window, float), axis=0).ravel() + 1
+def _corners(window: Any) -> list[int]:
+    return [*window[0].tolist(), *window[1].tolist()]
+
+
+def _size(window: Any) -> tuple[int, int]:
+    left, top, right, bottom = _corners(window)
+    return right - left + 1, bottom - top + 1
