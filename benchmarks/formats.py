@@ -27,7 +27,7 @@ SETS = {
     "200": (200, (640, 360), 3),
     "1000": (1000, (640, 360), 1),  # Beside the first, this shows whether memory grows.
     "20000": (20_000, (48, 32), 1),
-    "default": (200, (640, 360), 2),
+    "default": (200, (640, 360), 1),
 }
 SOURCES = {
     "folder": writers.folder,
