@@ -8,6 +8,8 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+EARLIER = "REALISM_EARLIER_CHECKOUT"  # names another version's folder, to time beside this one
+
 # A child starts with its parent's peak memory, so a small process goes between and measures it.
 _MEASURE = """
 import resource, subprocess, sys, time
@@ -31,6 +33,6 @@ def run_python(*arguments: object, cwd: Path | None = None, **variables: Path) -
     command = [sys.executable, "-c", _MEASURE, *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, text=True, env=environment, cwd=cwd)
     status, seconds, megabytes, cpu_seconds = map(float, done.stdout.split())
-    if status not in (0, 1) or "Traceback" in done.stderr:  # 1 is a failing verdict
+    if status not in (0, 1, 3) or "Traceback" in done.stderr:  # 1 and 3 are verdicts
         raise RuntimeError(f"{arguments} failed:\n{done.stderr}")
     return Cost(seconds, megabytes, done.stderr, cpu_seconds)

@@ -79,6 +79,9 @@ def _examine(
         for limit, size in wanted.items():
             for name in part.with_needs([limit.family]):
                 sizes[name] = max(_size(size, name, part.dataset), sizes.get(name, 0))
+        if "embedding" in sizes and "regions" in sizes | part.sizes:
+            # DINOv2 runs on these frames anyway, so finding their damage costs little.
+            sizes["regions"] = max(sizes["embedding"], sizes.get("regions", 0))
         part.resample(sizes)
         found = {limit: _status(limit, part, risk) for limit in wanted}
         for limit in (own for own in limits if found.get(own) == "fail"):
@@ -93,8 +96,8 @@ def _examine(
                 failed and (limit not in limits or limit.metric in evidence.doubts)
             )
             if is_open and not is_moot and evidence.sample.order is not None:
-                size = part.sizes[limit.family] * _growth(limit, part, risk)
-                wanted[limit] = math.ceil(min(size, total))
+                grown = part.sizes[limit.family] * _growth(limit, part, risk)
+                wanted[limit] = math.ceil(min(grown, total))
 
 
 def _status(limit: Limit, part: Measurement, risk_of_failing: float) -> Status | None:
