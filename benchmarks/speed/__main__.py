@@ -7,23 +7,15 @@ from pathlib import Path
 from benchmarks.markdown import publish
 from benchmarks.speed import scale
 from benchmarks.speed.agreement import agreement
+from benchmarks.speed.download import download
 from benchmarks.speed.encoders import encoders
 from benchmarks.speed.pull_request import pull_request
 
 
-def check(scratch: Path) -> str:
-    measured, each = pull_request(scratch)
-    hours = each * 1e6 / 3600
-    projection = (
-        f"A projection, not a measurement: at the cold rate above, a million frames take "
-        f"{hours:.0f} hours on this machine, or {hours / 50:.1f} hours on 50 workers like it."
-    )
-    publish("speed.md", "projection", projection)
-    return measured
-
-
 PARTS = {
-    "check": check,
+    "check-20": lambda scratch: pull_request(scratch, 20),
+    "check-200": lambda scratch: pull_request(scratch, 200),
+    "download": download,
     "encoders": lambda _: encoders(),
     "agreement": lambda _: agreement(),
     "growth": scale.growth,

@@ -18,7 +18,7 @@ def agreement() -> str:
     projects = [Project(Path.cwd(), Settings(precision=name)) for name in ("float32", "auto")]
     changed, by_set, by_frame = 0, [], []
     for folder in folders:
-        exact, rounded = (project.judge(folder, folder.name) for project in projects)
+        exact, rounded = (project.judge(folder, folder.name, sample="all") for project in projects)
         changed += [rule.status for rule in exact.rules] != [rule.status for rule in rounded.rules]
         by_set.append(exact.embedding.photographic.value - rounded.embedding.photographic.value)
         scores = (r.measurement.evidence("embedding").scores for r in (exact, rounded))

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import base64
 import io
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-from pytest_realism.compute.features import CHUNK
+from pytest_realism.compute.features import CHUNK, Features
+from pytest_realism.compute.features.extractor import SURVEY
+from pytest_realism.compute.features.running import on_every_core
 from pytest_realism.core.arrays import Pixels
 from pytest_realism.core.errors import InputError, RealismError
 from pytest_realism.core.settings import Settings
@@ -22,7 +25,7 @@ from pytest_realism.data.frame import Frame
 from pytest_realism.data.labels import Box
 from pytest_realism.data.sources import source_at
 from pytest_realism.data.spec import DatasetSpec, condition_name
-from pytest_realism.data.survey import pixel_digest
+from pytest_realism.data.survey import Survey, pixel_digest
 from pytest_realism.evidence.dataset import Dataset
 from pytest_realism.evidence.embedding import Embedding
 from pytest_realism.evidence.measurement import Measurement
@@ -86,16 +89,35 @@ class Gallery:
             self._pictures[key] = Picture.of(frame.name, pixels, only)
         return replace(self._pictures.get(key, Picture("")), name=frame.name)
 
-    def others(self, groups: list[list[Frame]]) -> list[list[Picture]]:
+    def pictures(self, frames: list[Frame]) -> list[Picture]:
+        return list(on_every_core(self.picture, frames))
+
+    def others(self, groups: list[list[Frame]], features: Features) -> list[list[Picture]]:
         """Return pictures for as many groups of frames as fit the page, smaller if many."""
         count, room, made = sum(map(len, groups)), OTHER_BYTES, []
         size = MEDIUM if count <= 40 else SMALL if count <= 150 else TINY
-        for frames in groups[: MAX_OTHERS * self.shown]:
-            pictures = [self.picture(frame, size) for frame in frames]
-            room -= sum(len(p.thumbnail.jpeg) for p in pictures if p.thumbnail)
-            if room < 0 or any(picture.gone for picture in pictures):
-                break
-            made.append(pictures)
+        groups = groups[: MAX_OTHERS * self.shown]
+        if frames := [frame for group in groups for frame in group]:
+            survey = Survey.from_rows(features.chunks(frames, SURVEY))
+
+        def reduced(at: int) -> Picture:
+            """Make a picture without decoding all its pixels, whose digest the survey has."""
+            frame, digest = frames[at], survey.pixel_digests.item(at)[:PIXEL_DIGITS]
+            if (frame.key, size) not in self._pictures:
+                with suppress(RealismError):
+                    small = Preview.of(read_pixels(frame, size), size)
+                    is_reduced = [small.width, small.height] != survey.sizes[at].tolist()
+                    picture = Picture("", small, digest=digest, reduced=is_reduced)
+                    self._pictures[frame.key, size] = picture
+            return self.picture(frame, size)
+
+        with closing(on_every_core(reduced, range(len(frames)))) as each:
+            for group in groups:
+                pictures = list(islice(each, len(group)))
+                room -= sum(len(p.thumbnail.jpeg) for p in pictures if p.thumbnail)
+                if room < 0 or any(picture.gone for picture in pictures):
+                    break
+                made.append(pictures)
         return made
 
     def small(self, frames: list[Frame]) -> dict[str, Preview]:

@@ -169,7 +169,7 @@ def find_worst(result: Result, gallery: Gallery) -> WorstFrames:
         gallery.shown,
         notes,
         gallery.real_images is None,
-        gallery.others([[] if row in carded else list(frames) for row, frames in sides]),
+        gallery.others([[] if row in carded else [*own] for row, own in sides], dataset.features),
         most_changed(result, gallery),
         crops_of(result, gallery),
     )
@@ -231,8 +231,8 @@ def _with_pictures(
             own[NEAREST_REAL] = gallery.picture(real)
     except RealismError as error:
         notes.append(f"No real frames are shown. {error}")
-    shown = zip(cards, frames, beside, strict=True)
-    return [replace(c, frame=gallery.picture(frame), beside=own) for c, frame, own in shown], notes
+    shown = zip(cards, gallery.pictures(frames), beside, strict=True)
+    return [replace(card, frame=made, beside=own) for card, made, own in shown], notes
 
 
 def _file(frame: Frame, result: Result) -> str:

@@ -6,7 +6,7 @@ import os
 import pickle
 import sys
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
@@ -29,6 +29,8 @@ MAX_THREADS = 16
 CONNECT_SECONDS = 10
 WORKER_SECONDS = 120
 _BATCH = 16
+T = TypeVar("T")
+U = TypeVar("U")
 Work = TypeVar("Work", list[Job], Scan)
 
 
@@ -83,6 +85,12 @@ def _scan_here(scans: list[Scan]) -> Iterator[tuple[Scan, Rows]]:
         stop.set()
         pool.shutdown(cancel_futures=True)
         cv2.setNumThreads(their_threads)
+
+
+def on_every_core(work: Callable[[T], U], items: Iterable[T]) -> Generator[U]:
+    """Yield the result of `work` for each item, in order. Closing it cancels what is left."""
+    with ThreadPoolExecutor(_threads()) as pool:
+        yield from pool.map(work, items)
 
 
 def _threads() -> int:

@@ -42,7 +42,8 @@ _ORIENTATIONS = {
 }
 
 
-def read_pixels(frame: Frame) -> Pixels:
+def read_pixels(frame: Frame, shown_at: tuple[int, int] | None = None) -> Pixels:
+    """Decode a frame. A JPEG that is only `shown_at` some size may come out as small as that."""
     if frame.time is not None:
         return video.read_moment(frame, frame.time)
     content = read_bytes(frame.source, "image", MAX_BYTES)
@@ -54,7 +55,9 @@ def read_pixels(frame: Frame) -> Pixels:
             return _coloured(from_floats(read(content, frame.source), "linear"))
         if content.startswith(_NPY):
             return _decode_array(content, frame)
-        return (_decode_tiff if content.startswith(_TIFF) else _decode)(content, frame)
+        if content.startswith(_TIFF):
+            return _decode_tiff(content, frame)
+        return _decode(content, frame, shown_at)
     except RealismError:
         raise
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
@@ -98,7 +101,7 @@ def _decode_array(content: bytes, frame: Frame) -> Pixels:
     return _eight_bits(_levels(samples, bits, frame))
 
 
-def _decode(content: bytes, frame: Frame) -> Pixels:
+def _decode(content: bytes, frame: Frame, shown_at: tuple[int, int] | None = None) -> Pixels:
     file = io.BytesIO(content)
     image = Image.open(file, formats=_FORMATS)
     check_pixels(frame.source, image.width * image.height)
@@ -119,6 +122,8 @@ def _decode(content: bytes, frame: Frame) -> Pixels:
         colours = samples[..., : 3 if samples.shape[2] >= 3 else 1]
         pixels = _eight_bits(_levels(colours, 16, frame))
     else:
+        if shown_at:
+            image.draft(None, shown_at)
         image.load()
         image.info.pop("transparency", None)
         pixels = np.asarray(image if image.mode == "RGB" else image.convert("RGB"))

@@ -58,12 +58,12 @@ def read_cues(pixels: Pixels, square: Pixels) -> Cues:
     """Compute the cues of a frame. `square` is its green channel, squeezed to SIDE."""
     shorter_side = min(pixels.shape[:2])
     stride = 2 ** max(0, int(np.ceil(np.log2(max(pixels.shape) / MAX_LINE))))
-    pixels = np.ascontiguousarray(pixels[::stride, ::stride])
-    (height, width), flat = pixels.shape[:2], pixels.reshape(-1).view()
+    flat, row = np.ascontiguousarray(pixels).reshape(-1).view(), 3 * stride * pixels.shape[1]
     flat.flags.writeable = False  # numba would compile the loop again for a writeable array.
-    levels, green = np.zeros(256, np.float32), pixels[..., 1]
-    across, cuts_across = _scan(flat, height, 3 * width, width, 3, levels)
-    down, cuts_down = _scan(flat, width, 3, height, 3 * width, levels)
+    levels, green = np.zeros(256, np.float32), pixels[::stride, ::stride, 1]
+    height, width = green.shape
+    across, cuts_across = _scan(flat, height, row, width, 3 * stride, levels)
+    down, cuts_down = _scan(flat, width, 3 * stride, height, row, levels)
     seams_across, tear_across = _seams(cuts_across, green.T)
     seams_down, tear_down = _seams(cuts_down, green)
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
+from pytest_realism.compute.features.running import on_every_core
 from pytest_realism.core.arrays import Pixels
 from pytest_realism.core.cache import picture_store
 from pytest_realism.core.errors import counted
@@ -43,12 +44,15 @@ class RecordedPictures:
         settings = self.dataset.settings
         if not self.is_this_run or settings.no_images or not self.names:
             return
-        store, count = picture_store(settings.cache_dir), 0
+        store, lacking = picture_store(settings.cache_dir), {}
         for index in list(self.names)[:: -(-len(self.names) // MAX_KEPT)]:
             key = _key(self.runs[0], self.names[index])
             if settings.update or not store.get_many([key], used_since=settings.started)[0]:
-                store.set(key, Preview.of(read_pixels(self.dataset.frames[index])).jpeg)
-                count += 1
+                lacking[key] = self.dataset.frames[index]
+        previews = on_every_core(lambda frame: Preview.of(read_pixels(frame)), lacking.values())
+        for key, preview in zip(lacking, previews, strict=True):
+            store.set(key, preview.jpeg)
+        count = len(lacking)
         note = (
             f"Copied {counted(count, 'picture')} into the cache, so that later reports can show "
             "the baseline. Only you can read them. `no_images` keeps none, and `realism cache "
