@@ -11,7 +11,6 @@ from benchmarks.speed.download import download
 from benchmarks.speed.encoders import encoders
 from benchmarks.speed.pull_request import pull_request
 
-
 PARTS = {
     "check-20": lambda scratch: pull_request(scratch, 20),
     "check-200": lambda scratch: pull_request(scratch, 200),
