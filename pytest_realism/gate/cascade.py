@@ -9,12 +9,13 @@ from __future__ import annotations
 
 import bisect
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
 from pytest_realism.core.arrays import Floats
-from pytest_realism.evidence import Dataset, Evidence, all_metrics
-from pytest_realism.evidence.belief import NO_DOUBT, BeliefOptions
+from pytest_realism.evidence import Evidence, all_metrics
+from pytest_realism.evidence.belief import NO_DOUBT, Belief, BeliefOptions
 from pytest_realism.evidence.family import options_of
 from pytest_realism.evidence.measurement import Measurement
 from pytest_realism.gate.drift import can_drift
@@ -32,22 +33,22 @@ _STAKES = {0.999: 0.5, 0.8: 0.25, 0.55: 0.12, 0.25: 0.07, 0.08: 0.04, 0.02: 0.02
 
 def examine_as_needed(measurement: Measurement, thresholds: Thresholds) -> list[str]:
     """Choose the encoders' samples, for the set and for each group. Return a note if any is."""
-    dataset, limits = measurement.dataset, limits_to_decide(thresholds)
-    if dataset.spec.sample or dataset.whole or dataset.stated_clips:
+    dataset = measurement.dataset
+    if dataset.spec.sample or dataset.whole or len(dataset.frames) <= SMALL_SET:
         return []
-    if len(dataset.frames) <= SMALL_SET or not (sampled := _families(measurement, thresholds)):
+    sampled = _families(measurement, thresholds)
+    limits = [limit for limit in limits_to_decide(thresholds) if limit.family in sampled]
+    if not limits or dataset.stated_clips:
         return []
-    limits = [limit for limit in limits if limit.family in sampled]
-    # These keep a set from being in doubt, so they must be met for a sample to stand.
+    others = [name for name in measurement.with_needs(thresholds.families) if name not in sampled]
+    measurement.screen(sampled, others)
     guards = scope_limits(sampled)
     if "belief" in sampled:
         guards += [Limit(name, *sides) for name, sides in NO_DOUBT.items()]
-    others = [name for name in measurement.with_needs(thresholds.families) if name not in sampled]
-    measurement.screen(sampled, others)
     parts = [measurement, *measurement.groups.values()]
     waived = {waiver.metric for waiver in thresholds.waivers}
     for part in parts:
-        _examine(part, limits, guards, waived, RISK / (len(parts) * max(len(limits), 1)))
+        _Cascade(part, limits, guards, waived, RISK / (len(parts) * len(limits))).run()
     if not any(part.sampled for part in parts):
         return []
     return ['The models saw only the frames that the limits needed. For all, set sample to "all".']
@@ -55,74 +56,104 @@ def examine_as_needed(measurement: Measurement, thresholds: Thresholds) -> list[
 
 def _families(measurement: Measurement, thresholds: Thresholds) -> list[str]:
     """Return the families whose limits a sample can decide, and which no other needs in full."""
-    wanted = measurement.with_needs(thresholds.families)
+    wanted, dataset = measurement.with_needs(thresholds.families), measurement.dataset
     whole = {name for name in wanted if name not in FAMILIES}
     for limit in thresholds.limits:
-        is_bounded = np.isfinite(all_metrics()[limit.metric].bounds).all()
-        if limit.confidence or limit.part or not is_bounded:
+        metric = all_metrics()[limit.metric]
+        is_bounded_mean = np.isfinite(metric.bounds).all() and metric.question != "coverage"
+        if limit.confidence or limit.part or not is_bounded_mean:
             whole.add(limit.family)
-    if options_of(measurement.families["belief"], measurement.dataset) != BeliefOptions():
-        whole.add("belief")
-    whole.update(measurement.with_needs(whole & {*wanted}))
+    whole.update(measurement.with_needs(whole), ["embedding"] * bool(dataset.spec.real))
+    if "belief" in wanted:  # It and its sources are sampled together, or not at all.
+        fused, options = measurement.with_needs(["belief"]), options_of(Belief(), dataset)
+        if whole & {*fused} or options != BeliefOptions():
+            whole.update(fused)
     return [name for name in wanted if name not in whole]
 
 
-def _examine(
-    part: Measurement, limits: list[Limit], guards: list[Limit], waived: set[str], risk: float
-) -> None:
-    """Grow the samples of a set or a group until no limit is open."""
-    total, metrics = len(part.dataset.frames), all_metrics()
-    wanted = {limit: _fewest_frames(limit, total) for limit in (*limits, *guards)}
-    failed: set[str] = set()  # questions
-    while wanted:
+@dataclass(frozen=True)
+class _Cascade:
+    """Grows the samples of a set, or of one group, until every answer is known."""
+
+    part: Measurement
+    limits: list[Limit]
+    guards: list[Limit]  # unless these hold, `embedding` or `belief` may be in doubt
+    waived: set[str]
+    risk_of_failing: float
+
+    def run(self) -> None:
+        total, every = len(self.part.dataset.frames), [*self.limits, *self.guards]
         sizes: dict[str, int] = {}
-        for limit, size in wanted.items():
-            for name in part.with_needs([limit.family]):
-                sizes[name] = max(_size(size, name, part.dataset), sizes.get(name, 0))
-        if "embedding" in sizes and "regions" in sizes | part.sizes:
-            # DINOv2 runs on these frames anyway, so finding their damage costs little.
-            sizes["regions"] = max(sizes["embedding"], sizes.get("regions", 0))
-        part.resample(sizes)
-        found = {limit: _status(limit, part, risk) for limit in wanted}
-        for limit in (own for own in limits if found.get(own) == "fail"):
-            if limit.metric not in waived and not metrics[limit.metric].scope:
-                failed.add(metrics[limit.metric].question)
-        wanted = {}
-        for limit, status in found.items():
-            evidence = part.evidence(limit.family)
-            is_open = status is None or (status == "fail" and limit in guards)
-            # More frames would not save a question that has failed, nor a failed set in doubt.
-            is_moot = metrics[limit.metric].question in failed or (
-                failed and (limit not in limits or limit.metric in evidence.doubts)
-            )
-            if is_open and not is_moot and evidence.sample.order is not None:
-                grown = part.sizes[limit.family] * _growth(limit, part, risk)
-                wanted[limit] = math.ceil(min(grown, total))
+        for limit in every:
+            sizes[limit.family] = max(_fewest_frames(limit, total), sizes.get(limit.family, 0))
+        while (sizes := self._aligned(sizes)) != self.part.sizes:
+            self.part.resample(sizes)
+            limits, guards = self._open({limit: self._status(limit) for limit in every})
+            for limit in (*limits, *guards):
+                # The doubt that a guard stands for must show in the family that would have it.
+                family = "embedding" if limit in guards else limit.family
+                grown = self.part.sizes[family] * self._growth(limit)
+                sizes[family] = max(sizes[family], math.ceil(min(grown, total)))
 
+    def _aligned(self, wanted: dict[str, int]) -> dict[str, int]:
+        """Return the sizes to use, given the frames that each family's limits want."""
+        sizes, dataset = dict(wanted), self.part.dataset
+        total = len(dataset.frames)
+        if "belief" in sizes:
+            sizes["belief"] = sizes["embedding"] = max(sizes["belief"], sizes["embedding"])
+        if "regions" in sizes:
+            # A sample can't show that no clip ends in damage. And wherever `embedding` runs
+            # DINOv2, finding damage costs little more.
+            sizes["regions"] = max(total * bool(dataset.clips), *sizes.values())
+        most = _MOST * total if total > SMALL_SET else 0
+        return {name: size if size <= most else total for name, size in sizes.items()}
 
-def _status(limit: Limit, part: Measurement, risk_of_failing: float) -> Status | None:
-    evidence = part.evidence(limit.family)
-    status = decide(limit, evidence, risk_of_failing)
-    return None if status == "pass" and can_drift(limit, evidence, part.dataset) else status
+    def _status(self, limit: Limit) -> Status | None:
+        evidence = self.part.evidence(limit.family)
+        status = decide(limit, evidence, self.risk_of_failing)
+        may_drift = evidence.sample.order is not None and can_drift(
+            limit, evidence, self.part.dataset
+        )
+        return None if status == "pass" and may_drift else status
 
+    def _open(self, found: dict[Limit, Status | None]) -> tuple[list[Limit], list[Limit]]:
+        """Return the limits, and the guards, for which more frames could change an answer."""
+        metrics = {limit: all_metrics()[limit.metric] for limit in found}
+        broken = (metrics[limit] for limit in self.limits if found[limit] == "fail")
+        failed = {own.question for own in broken if own.name not in self.waived and not own.scope}
+        asked = [limit for limit in self.limits if metrics[limit].question not in failed]
+        # A doubt is taken from a sample only if the set has failed, whatever the doubt hides.
+        is_in_doubt = bool(failed) and any(found[guard] == "fail" for guard in self.guards)
+        limits = []
+        for limit in (own for own in self.limits if found[own] is None):
+            evidence = self.part.evidence(limit.family)
+            if limit.metric in evidence.doubts:
+                is_open = limit in asked and not is_in_doubt
+            else:  # Beside a sure failure, a limit need only not be blamed by chance.
+                is_open = limit in asked or limit.judge(evidence.metrics[limit.metric]) == "fail"
+            limits += [limit] * is_open
+        # A guard matters while some answer that is still asked for trusts what it protects.
+        trusting = {
+            limit.family
+            for limit in asked
+            if limit.metric in (evidence := self.part.evidence(limit.family)).metrics
+            and not (is_in_doubt and limit.metric in evidence.doubts)
+        }
+        return limits, [
+            guard
+            for guard in self.guards
+            if found[guard] != "pass"
+            and ("belief" in trusting or (metrics[guard].scope and "embedding" in trusting))
+        ]
 
-def _growth(limit: Limit, part: Measurement, risk_of_failing: float) -> float:
-    """Return by how much the sample must grow to decide the limit, if its scores stay alike."""
-    evidence = part.evidence(limit.family)
-    # A small sample foretells little, so it grows with care.
-    factors = np.geomspace(1.15, 2 if len(evidence.sample) < 100 else 5, 6)
-    if decide(limit, evidence, risk_of_failing):  # It is open for a reason that no bet settles.
-        return math.inf
-    enough = (factor for factor in factors if decide(limit, evidence, risk_of_failing, factor))
-    return float(next(enough, factors[-1]))
-
-
-def _size(wanted: int, family: str, dataset: Dataset) -> int:
-    """Return the size of a family's next sample, which is the whole set if that is little more."""
-    total = len(dataset.frames)
-    # A sample can't show that no clip is damaged towards its end.
-    needs_all = total <= SMALL_SET or (family == "regions" and bool(dataset.clips))
-    return total if needs_all or wanted > _MOST * total else wanted
+    def _growth(self, limit: Limit) -> float:
+        """Return by how much the sample must grow to decide the limit, if its scores stay alike."""
+        evidence, risk = self.part.evidence(limit.family), self.risk_of_failing
+        if decide(limit, evidence, risk):  # It is open for a reason that no bet settles.
+            return math.inf
+        # A small sample foretells little, so it grows with care.
+        factors = np.geomspace(1.15, 2 if len(evidence.sample) < 100 else 5, 6)
+        return float(next((f for f in factors if decide(limit, evidence, risk, f)), factors[-1]))
 
 
 def _fewest_frames(limit: Limit, total: int) -> int:
@@ -158,7 +189,7 @@ def decide(
         return "inconclusive"
     if sample.order is None:
         return "inconclusive" if name in evidence.doubts else limit.judge(evidence.metrics[name])
-    if name in evidence.doubts or name not in evidence.scores:  # Coverage is no mean of scores.
+    if name in evidence.doubts:
         return None
     order, suspects = sample.order, np.setdiff1d(sample.frames, sample.order)
     rest = sample.total - len(suspects)

@@ -94,7 +94,7 @@ def to_document(result: Result, *, with_frames: bool = True) -> Document:
     dataset, found, spec = measurement.dataset, measurement.computed, measurement.dataset.spec
     rule = spec.scene_list.name if spec.scene_list else spec.scenes
     details = {name: evidence.details for name, evidence in found.items() if evidence.details}
-    costly = (own for name, own in found.items() if name not in IN_EVERY_GATE)
+    costly = (own for name, own in found.items() if own.metrics and name not in IN_EVERY_GATE)
     provenance = provenance_of(measurement, result.thresholds, result.base, result.digest)
     if result.baseline:
         changes = list(map(_change_to_json, result.baseline.findings[:MAX_LISTED]))

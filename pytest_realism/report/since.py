@@ -162,6 +162,13 @@ def _paired(result: Result, earlier: EarlierResult, name: str, metric: Metric) -
     dataset = result.measurement.dataset
     if (scores := result.measurement.evidence(metric.family).scores.get(name)) is None:
         return None
+    # A default sample has more than its share of frames that are suspected of damage.
+    if (
+        metric.family == "regions"
+        and earlier.sampled < len(earlier.scores)
+        and not dataset.spec.sample
+    ):
+        return None
     before = [earlier.scores.get(f.name, {}).get(name, math.nan) for f in dataset.frames]
     gaps = np.round(scores.astype(np.float64), 4) - np.array(before, np.float64)
     both = np.isfinite(gaps)

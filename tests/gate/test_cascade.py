@@ -6,11 +6,13 @@ import json
 import numpy as np
 import pytest
 
-from pytest_realism import GateFailed, Inconclusive, check
+from pytest_realism import GateFailed, Inconclusive, check, measure
 from pytest_realism.data.sampling import draw_beside
 from pytest_realism.evidence import Evidence, all_metrics
+from pytest_realism.evidence.measurement import Measurement
 from pytest_realism.gate import cascade
 from pytest_realism.gate.rules import Limit
+from pytest_realism.gate.thresholds import load_thresholds
 from tests.pictures import folder_of, picture, save, thresholds
 
 COUNT = 120
@@ -96,6 +98,30 @@ def test_a_tests_own_assertion_reads_every_frame(gate, good, empty_cache):
 )
 def test_what_a_sample_cannot_decide_gets_every_frame(gate, good, limit, keys):
     assert gate(good, limit, **keys).metrics["embedding.synthetic"].n == COUNT
+
+
+@pytest.mark.parametrize(
+    "needs_all", ["embedding.distance = { max = 1e6 }", "regions.realism = { min = -9 }"]
+)
+def test_belief_does_not_sample_a_source_that_another_limit_needs_whole(good, tmp_path, needs_all):
+    file = thresholds(
+        tmp_path / "t.toml", "[limits]", "belief.faithful = { min = 0.35 }", needs_all
+    )
+    dataset = measure(good).measurement.dataset
+    assert cascade._families(Measurement(dataset), load_thresholds(file)) == []
+
+
+def test_a_report_has_every_frame(pytester, good, tiny, tmp_path):
+    file = thresholds(tmp_path / "t.toml", "[limits]", SYNTHETIC)
+    keys = {"thresholds": str(file), "reference": str(tiny.path)}
+    pytester.makepyfile(f"def test_it(realism): realism.check({str(good)!r}, 'day', **{keys})")
+    pytester.runpytest("--realism-report=out", "--realism-no-images").assert_outcomes(passed=1)
+    with (pytester.path / "out" / "frames.csv").open() as table:
+        assert sum(bool(row["rejected"]) for row in csv.DictReader(table)) == COUNT
+
+
+def test_coverage_is_not_told_from_a_sample(gate, good):
+    assert "embedding.coverage" not in gate(good, SYNTHETIC).metrics
 
 
 def test_coverage_gets_every_frame(gate, good):

@@ -63,7 +63,7 @@ def test_the_presets_and_calibrated_files_have_the_limit():
 def test_right_labels_pass_and_are_drawn(ask, tmp_path):
     boxes = yard.write_coco(tmp_path / "boxes.json", RIGHT)
     answer, _ = ask("--boxes", boxes, "--html", tmp_path / "report.html")
-    assert answer == {"answer": "pass", "headline": "labels.wrong", "findings": []}
+    assert answer == {"answer": "pass", "headline": "labels.wrong", "examined": 20, "findings": []}
     assert 'class="label" d=' in (tmp_path / "report.html").read_text()
 
 

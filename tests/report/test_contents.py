@@ -66,7 +66,7 @@ def test_each_broken_rule_has_an_example_and_no_frame_is_decoded_twice(check, mo
     limits = ("frames.defective = { max = 0.1 }", "frames.duplicated = { max = 0 }")
     thresholds(Path("gate.toml"), "[limits]", *limits)
     decoded, decode = [], gallery.read_pixels
-    monkeypatch.setattr(gallery, "read_pixels", lambda frame: decoded.append(1) or decode(frame))
+    monkeypatch.setattr(gallery, "read_pixels", lambda *own: decoded.append(1) or decode(*own))
     check("--exclude", "black1.png")
     assert "Frame: zz-copy.png" in list(thumbnails())[:2]
     assert len(decoded) == len(json.loads(read("r.json"))["frames"])

@@ -80,7 +80,7 @@ class Belief(Family[BeliefOptions]):
             if opinion.real is not None:
                 on_real.append(belief.discount(opinion.real, reliability))
         # A jury sees fewer frames than the encoders do. Fusing only those keeps the mix the same.
-        seen = min(*(source.sample for source in inputs.values()), dataset.sample, key=len)
+        seen = min((source.sample for source in inputs.values()), key=len)
         seen = seen.subset(~np.isnan(sum(each.values(), np.zeros(4))[seen.frames, 0]))
         sample, damage = _undamaged(seen, inputs)
         evidence = _fuse({name: own[sample.frames] for name, own in each.items()}, sample, inputs)

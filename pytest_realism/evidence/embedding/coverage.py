@@ -67,6 +67,9 @@ def add_coverage(evidence: Evidence, dataset: Dataset, encoders: Sequence[Extrac
         why = "a built-in reference does not know your scenes. Give `real`, or use `realism fit`"
         evidence.undefined[COVERAGE.name] = why
         return
+    if dataset.spec.sample is None and len(evidence.sample) < evidence.sample.total:
+        evidence.undefined[COVERAGE.name] = 'it needs every frame. Set `sample` to "all"'
+        return
     if (kinds := _kinds(dataset, encoders)) is None:
         evidence.undefined[COVERAGE.name] = (
             f"{dataset.reference.name} was fitted before references held kinds of scene. Fit it "

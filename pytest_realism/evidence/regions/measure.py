@@ -78,7 +78,8 @@ def _add_damage(evidence: Evidence, damage: Damage, names: list[str]) -> None:
         place, count = Counter(places).most_common(1)[0]
         where = place if count == len(places) else f"most often {place}"
         where = "" if place == WHOLE_FRAME else f" ({where})"
-        problem = f"{label} in {counted(len(worst), 'frame')}{where}"
+        among = f" of the {len(names):,} examined" * (len(names) < evidence.sample.total)
+        problem = f"{label} in {counted(len(worst), 'frame')}{among}{where}"
         told.append(f"{problem.capitalize()}: check {cause}.")
         advice = Advice(f"Damage: {problem}.", f"Check {cause}.")
         frames = [names[at] for at in worst[:MAX_FRAMES]]

@@ -53,7 +53,7 @@ def run(args: argparse.Namespace, more_json: dict[str, Any] | None = None) -> in
     gallery = Gallery(settings if args.html else Settings(no_images=True))
     previous = load_previous(previous_file(args.previous)) if args.previous else None
     with args.outputs:
-        whole = bool(args.csv)  # Users filter by that table, so it needs every frame's scores.
+        whole = bool(args.csv or previous)  # Both go frame by frame.
         result = Project(Path.cwd(), settings).judge(whole=whole, **arguments.dataset_keys(args))
         if previous:
             hold_to_previous(result, previous)

@@ -44,7 +44,9 @@ class Realism(Checker):
 
     def _checked(self, project: Project, keys: dict[str, Any]) -> Result:
         with self._showing_progress():
-            result = project.judge(**keys)
+            # The report's table, and a comparison with an earlier one, go frame by frame.
+            whole = bool(self._gallery or previous_of(self._item.config))
+            result = project.judge(whole=whole, **keys)
             self._compare(result)
             if self._gallery:  # Now, before the test can overwrite or remove the frames.
                 find_worst(result, self._gallery)
