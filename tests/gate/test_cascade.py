@@ -5,6 +5,7 @@ import json
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from pytest_realism import GateFailed, Inconclusive, check, measure
 from pytest_realism.data.sampling import draw_beside
@@ -35,6 +36,11 @@ def gate(tmp_path, tiny):
         return check(data, "day", reference=tiny.path, thresholds=file, **keys)
 
     return run
+
+
+def small_photographs(corpus):
+    paths = sorted((corpus / "real/idd-lite/clear").iterdir())
+    return {path.name: np.array(Image.open(path).convert("RGB")) for path in paths}
 
 
 def embedded(result):
@@ -159,10 +165,7 @@ def test_names_and_order_do_not_change_the_sample(gate, good, tmp_path):
 
 @pytest.mark.slow
 def test_the_screen_names_rare_damage_that_a_sample_would_miss(corpus, tmp_path):
-    from PIL import Image
-
-    paths = sorted((corpus / "real/idd-lite/clear").iterdir())
-    frames = {path.name: np.array(Image.open(path).convert("RGB")) for path in paths}
+    frames = small_photographs(corpus)
     broken, chance = list(frames)[::20], np.random.default_rng(0)
     for name in broken:
         frames[name][40:160, 60:220] = chance.integers(0, 256, (120, 160, 3))
@@ -172,3 +175,13 @@ def test_the_screen_names_rare_damage_that_a_sample_would_miss(corpus, tmp_path)
     assert len(evidence.sample) < len(frames) / 2
     assert {result.measurement.dataset.frames[at].name for at in evidence.flags} == set(broken)
     assert result.metrics["regions.damaged"].value == pytest.approx(len(broken) / len(frames))
+
+
+@pytest.mark.slow
+def test_belief_is_in_doubt_if_the_whole_set_would_put_it_there(corpus, tmp_path):
+    frames = small_photographs(corpus)
+    for name in list(frames)[:42]:
+        frames[name] = frames[name][:40, :40]
+    file = thresholds(tmp_path / "t.toml", "[limits]", "belief.faithful = { min = 0.35 }")
+    with pytest.raises(Inconclusive, match="52% of the frames are damaged"):
+        check(frames, thresholds=file, pixels="rgb")
