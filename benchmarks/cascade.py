@@ -25,7 +25,7 @@ from training.damage.drawing import resized
 from training.damage.examples import chance_of, make
 from training.damage.kinds import KINDS
 
-FRAMES, SETS_A_KIND = 200, 200
+FRAMES, SETS_A_KIND = 200, 100
 MOST_FAULTY = {"none": 0, "damaged": 0.3, "rendered": 0.5, "generated": 0.9}
 DAMAGED_A_SOURCE = 8
 

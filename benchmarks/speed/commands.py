@@ -92,10 +92,10 @@ def prepare(home: Path, count: int, size: tuple[int, int]) -> None:
 
 
 def costs(job: str, home: Path, **variables: Path) -> tuple[Cost, Cost]:
-    """Return the cost with an empty cache, and the best of three with a full one."""
+    """Return the cost with an empty cache, and the better of two with a full one."""
     shutil.rmtree(cache := home / "cache", ignore_errors=True)
     cold, *warm = (
-        run_python(*JOBS[job], cwd=home, REALISM_CACHE_DIR=cache, **variables) for _ in range(4)
+        run_python(*JOBS[job], cwd=home, REALISM_CACHE_DIR=cache, **variables) for _ in range(3)
     )
     return cold, min(warm, key=lambda cost: cost.seconds)
 

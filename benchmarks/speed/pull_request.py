@@ -37,6 +37,14 @@ def pull_request(scratch: Path, count: int) -> str:
         command = "-m", "pytest_realism", "check", data, *options
         return run_python(*command, cwd=scratch, REALISM_CACHE_DIR=cache, **variables)
 
+    def changed() -> Cost:
+        for old, new in zip(paths[:CHANGED], paths[count:], strict=False):
+            shutil.copyfile(new, data / old.name)
+        cost = check(cold=False)
+        for path in paths[:CHANGED]:
+            shutil.copyfile(path, data / path.name)
+        return cost
+
     def turn() -> dict[str, Cost]:
         shutil.rmtree(scratch / "compiled", ignore_errors=True)
         data.mkdir(exist_ok=True)
@@ -44,6 +52,9 @@ def pull_request(scratch: Path, count: int) -> str:
             shutil.copyfile(path, data / path.name)
         costs = {
             "The plain script": run_python(*script, "features", data, scratch / "rows"),
+            "Cold": check(),
+            "Warm": check(cold=False),
+            f"With {CHANGED} frames changed": changed(),
             "torchmetrics' FID": run_python(*script, "fid", data, scratch / "fid"),
             "Cold, with a condition": check("--condition", CONDITION),
             "Cold, on every frame": check("--sample", "all", "--json", scratch / "all.json"),
@@ -52,12 +63,6 @@ def pull_request(scratch: Path, count: int) -> str:
         if earlier := os.environ.get(EARLIER):
             costs["Earlier version, cold"] = check(PYTHONPATH=Path(earlier))
             costs["Earlier version, warm"] = check(cold=False, PYTHONPATH=Path(earlier))
-        costs |= {"Cold": check(), "Warm": check(cold=False)}
-        for old, new in zip(paths[:CHANGED], paths[count:], strict=False):
-            shutil.copyfile(new, data / old.name)
-        costs[f"With {CHANGED} frames changed"] = check(cold=False)
-        for path in paths[:CHANGED]:
-            shutil.copyfile(path, data / path.name)
         return costs
 
     turns = [turn() for _ in range(TURNS)]

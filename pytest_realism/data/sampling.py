@@ -110,10 +110,10 @@ def draw_round(scenes: Ints, order: Ints, size: int, ceiling: int) -> Sample:
 
 
 def draw_beside(suspects: Ints, scenes: Ints, order: Ints, size: int) -> Sample:
-    """Take the suspects, and the first `size` frames of a random `order` to stand for the rest."""
-    drawn = order[:size][~np.isin(order[:size], suspects)]
+    """Take the suspects, and the first `size` others in a random `order` to stand for the rest."""
+    drawn = order[~np.isin(order, suspects)][:size]
     weights = np.zeros(len(scenes))
-    weights[suspects], weights[drawn] = 1, (len(scenes) - len(suspects)) / max(len(drawn), 1)
+    weights[suspects], weights[drawn] = 1, (len(scenes) - len(suspects)) / len(drawn)
     frames = np.flatnonzero(weights)
     return Sample(frames, scenes[frames], weights[frames], len(scenes), drawn, len(scenes))
 
