@@ -19,6 +19,7 @@ from PIL import Image
 
 from benchmarks.markdown import publish, table
 from benchmarks.speed.timing import EARLIER, Cost, run_python
+from pytest_realism.core.files import digest_of
 from tests.pictures import thresholds
 from training.corpus import CORPUS
 
@@ -72,7 +73,7 @@ def write_frames(folder: Path, paths: list[Path], count: int, size: tuple[int, i
             changed = bytes(
                 np.add([*content[steps : steps + 3]], np.unravel_index(turn, [5] * 3)).tolist()
             )
-            name = f"{path.stem}-{turn}.jpg"
+            name = f"{digest_of(str(number))[:16]}.jpg"  # Numbered names would make clips.
             (folder / name).write_bytes(content[:steps] + changed + content[steps + 3 :])
             images.append({"id": number, "file_name": name, "width": size[0], "height": size[1]})
             for box in own:

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import math
 from datetime import date, time
-from typing import Any
-
-from jsonschema import Draft202012Validator, ValidationError
+from typing import TYPE_CHECKING, Any
 
 from pytest_realism.core.errors import InputError, did_you_mean
 from pytest_realism.core.typed import Count, OpenShare, SampleSize, schema_of, table
@@ -15,6 +13,9 @@ from pytest_realism.evidence.family import NoOptions
 from pytest_realism.gate.baseline.options import BaselineOptions
 from pytest_realism.gate.calibrated import CalibrationRecord
 from pytest_realism.gate.rules import Waiver
+
+if TYPE_CHECKING:
+    from jsonschema import ValidationError
 
 FORMAT = 1
 _DEEPEST = 8
@@ -82,7 +83,7 @@ def _limit_schema(metric: Metric) -> dict[str, Any]:
     return {"description": metric.meaning, **one, **either}
 
 
-def validated(parsed: dict[str, Any]) -> dict[str, Any]:
+def validated(parsed: dict[str, Any], *, is_preset: bool = False) -> dict[str, Any]:
     """Check a parsed file, and return it as plain JSON with each limit under its full name."""
     stated = parsed.get("format")
     if isinstance(stated, int) and stated > FORMAT:
@@ -93,6 +94,10 @@ def validated(parsed: dict[str, Any]) -> dict[str, Any]:
     content: dict[str, Any] = _plain(parsed, [])
     if isinstance(content.get("limits"), dict):
         content["limits"] = _by_full_name(content["limits"])
+    if is_preset:  # Tests hold those to the schema, so the default gate need not import it.
+        return content
+    from jsonschema import Draft202012Validator
+
     errors = Draft202012Validator(threshold_schema()).iter_errors(content)
     # A misspelt key also leaves a required one missing, and the misspelling is the cause.
     if error := min(errors, key=lambda error: error.validator == "required", default=None):

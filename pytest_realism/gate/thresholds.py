@@ -92,7 +92,7 @@ def standing_limits() -> list[Limit]:
 
 def parse_thresholds(text: str, path: Path, name: str) -> Thresholds:
     try:
-        content = validated(_toml(text))
+        content = validated(_toml(text), is_preset=path in PRESETS.values())
         limits = [
             _limit(metric, table)
             for metric, tables in content.get("limits", {}).items()

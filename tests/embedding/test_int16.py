@@ -6,12 +6,14 @@ import sys
 import numba
 import numpy as np
 import pytest
+from scipy.special import softmax
 from threadpoolctl import threadpool_info
 
 from pytest_realism import RealismError, measure
 from pytest_realism.compute import models
 from pytest_realism.compute.encoders import DEFAULT_ENCODERS, Encoder, load_tower
 from pytest_realism.compute.encoders.int16 import linear
+from pytest_realism.compute.encoders.int16.attention import attend
 from pytest_realism.compute.encoders.int16.linear import Linear
 from tests.pictures import folder_of, picture
 
@@ -32,6 +34,15 @@ def test_a_product_of_any_shape_is_near_the_exact_one(rows, width, outputs):
     weight = random.normal(size=(outputs, width))
     error = Linear(weight, np.zeros(outputs))(inputs) - inputs @ weight.T
     assert (np.abs(error) < 0.005 * np.linalg.norm(inputs, axis=-1, keepdims=True)).all()
+
+
+@pytest.mark.parametrize(("count", "tokens"), [(1, 196), (257, 257), (8, 1), (7, 32)])
+def test_attention_of_any_shape_is_near_the_exact_one(count, tokens):
+    random = np.random.default_rng(0)
+    inputs = [random.normal(0, 2, (n, 128)).astype("f4") for n in (count, tokens, tokens)]
+    queries, keys, values = (own.reshape(-1, 2, 64).swapaxes(0, 1) for own in inputs)
+    exact = softmax(queries @ keys.swapaxes(1, 2) / 8, 2) @ values
+    np.testing.assert_allclose(attend(*inputs), np.hstack(exact), atol=1e-3)
 
 
 def test_no_row_overflows_or_divides_by_zero():

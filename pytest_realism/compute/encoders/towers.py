@@ -21,7 +21,6 @@ from pytest_realism.core.arrays import Floats
 
 HEAD_WIDTH = 64
 _BLOCKS = 12
-_LOADERS = 3  # threads that prepare SigLIP's weights
 _PARTS = ("weight", "bias")
 
 Layer = Callable[[Any], Any]  # on tokens: frames x tokens x width, in the arithmetic's own arrays
@@ -125,8 +124,7 @@ def siglip(path: Path, arithmetic: Arithmetic) -> Tower:
         attention = make.attention(f"{at}.layer_norm1", projections, output)
         return attention, make.perceptron(f"{at}.layer_norm2", at, tanh_form=True)
 
-    with ThreadPoolExecutor(_LOADERS) as pool:
-        layers = [layer for both in pool.map(block, range(_BLOCKS)) for layer in both]
+    layers = [layer for both in _in_threads(block) for layer in both]
     layers.append(make.norm("post_layernorm"))
     embed = make.linear("embeddings.patch_embedding")
     positions = arithmetic.load(make["embeddings.position_embedding.weight"])
@@ -147,13 +145,16 @@ def siglip(path: Path, arithmetic: Arithmetic) -> Tower:
 
 
 def dinov2(path: Path, arithmetic: Arithmetic) -> Tower:
-    make, blocks = _Layers(path, arithmetic), []
-    for at in (f"encoder.layer.{number}" for number in range(_BLOCKS)):
+    make = _Layers(path, arithmetic)
+
+    def block(number: int) -> tuple[Layer, Layer]:
+        at = f"encoder.layer.{number}"
         projections = [f"{at}.attention.attention.{part}" for part in ("query", "key", "value")]
         output = make.linear(f"{at}.attention.output.dense", f"{at}.layer_scale1.lambda1")
         attention = make.attention(f"{at}.norm1", projections, output)
-        scale = f"{at}.layer_scale2.lambda1"
-        blocks.append((attention, make.perceptron(f"{at}.norm2", at, False, scale)))
+        return attention, make.perceptron(f"{at}.norm2", at, False, f"{at}.layer_scale2.lambda1")
+
+    blocks = _in_threads(block)
     projection, norm = "embeddings.patch_embeddings.projection", make.norm("layernorm")
     embed, trained = make.linear(projection), make["embeddings.position_embeddings"][0]
     # The class token enters as a patch of zeros, which the projection turns into its bias.
@@ -178,6 +179,12 @@ def dinov2(path: Path, arithmetic: Arithmetic) -> Tower:
         ]
 
     return tower
+
+
+def _in_threads(block: Callable[[int], tuple[Layer, Layer]]) -> list[tuple[Layer, Layer]]:
+    """Build every block, a few at a time, since reading and rounding weights release the GIL."""
+    with ThreadPoolExecutor(3) as pool:
+        return list(pool.map(block, range(_BLOCKS)))
 
 
 def _patches(frames: Floats, side: int) -> Floats:

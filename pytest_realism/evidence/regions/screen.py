@@ -27,7 +27,7 @@ class ScreenExtractor(Extractor):
 
     @property
     def key(self) -> str:
-        return f"screen/1/{heads.revision()}/{CueExtractor.key}"
+        return f"screen/2/{heads.revision()}/{CueExtractor.key}"
 
     def prepare(self, pixels: Pixels) -> float:
         # This is rougher than the encoders' squeeze, and three times as quick.

@@ -6,20 +6,17 @@ as quick as int8, and errs less than bfloat16. Neither torch nor ONNX Runtime ha
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
-from numba.extending import register_jitable
 
 from pytest_realism.compute.compiled import vectorised
+from pytest_realism.compute.encoders.int16.attention import attend, exp
 from pytest_realism.compute.encoders.int16.linear import Linear
-from pytest_realism.compute.encoders.towers import HEAD_WIDTH, Layer
+from pytest_realism.compute.encoders.towers import Layer
 from pytest_realism.core.arrays import Floats
 
 # GELU is x * sigmoid(a x + b x^3 + c x^5): exactly so in its tanh form, and within 3e-5 in its own.
 TANH_GELU = (1.5957691, 0.0713548, 0.0)
 GELU = (1.5950158, 0.0740113, -0.000703036)
-_FAR = np.float32(25)  # A score this far under the highest has no share.
 
 
 class Int16Arithmetic:
@@ -48,16 +45,7 @@ class Int16Arithmetic:
         return tokens
 
     def attend(self, queries: Floats, keys: Floats, values: Floats) -> Floats:
-        """Compute attention in float32, because these products are too small to gain by int16."""
-        shares = _by_head(queries[0]) @ _by_head(keys[0]).swapaxes(1, 2)
-        _apply_softmax(shares.reshape(-1, keys.shape[1]), np.float32(HEAD_WIDTH**-0.5))
-        out = np.empty(queries.shape, np.float32)
-        np.matmul(shares, _by_head(values[0]), out=_by_head(out[0]))
-        return out
-
-
-def _by_head(tokens: Floats) -> Floats:
-    return tokens.reshape(len(tokens), -1, HEAD_WIDTH).swapaxes(0, 1)
+        return attend(queries[0], keys[0], values[0])[None]
 
 
 @vectorised
@@ -76,33 +64,8 @@ def _normalise(tokens: Floats, weight: Floats, bias: Floats, out: Floats) -> Non
 
 
 @vectorised
-def _apply_softmax(scores: Floats, scale: np.float32) -> None:
-    for index in range(len(scores)):
-        row = scores[index]
-        # A value near the highest is enough, and only an integer max is vectorised.
-        highest, total = np.int32(row[0]), np.float32(0)
-        for column in range(len(row)):
-            highest = max(highest, np.int32(row[column]))
-        for column in range(len(row)):
-            row[column] = _exp(max((row[column] - np.float32(highest)) * scale, -_FAR))
-            total += row[column]
-        for column in range(len(row)):
-            row[column] /= total
-
-
-@vectorised
 def _apply_gelu(values: Floats, a: float, b: float, c: float) -> None:
     edge = np.float32(6)  # Past it, the sigmoid is 0 or 1.
     for index in range(len(values)):
         x = min(max(values[index], -edge), edge)
-        values[index] /= np.float32(1) + _exp(-x * (a + x * x * (b + x * x * c)))
-
-
-@register_jitable(fastmath=True)  # type: ignore[untyped-decorator]
-def _exp(x: Any) -> Any:
-    """Approximate exp(x) by a short series, which vectorises where the system's exp does not."""
-    one, y = np.float32(1), x / np.float32(64)
-    power = one + y * (one + y * (np.float32(1 / 2) + y * np.float32(1 / 6)))
-    for _ in range(6):
-        power *= power
-    return power
+        values[index] /= np.float32(1) + exp(-x * (a + x * x * (b + x * x * c)))

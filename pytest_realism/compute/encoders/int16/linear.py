@@ -45,8 +45,8 @@ def fill_tile(_: Any, inputs: Any, weights: Any, bias: Any, out: Any) -> Any:
         ]
         rows, row_surplus, row_scales, panel, surplus, scales, bias, _ = (a.data for a in arrays)
 
-        surplus = _across(code, surplus)
-        starts = (code.add(surplus, _each(code, row_surplus, row)) for row in range(ROWS))
+        surplus = across(code, surplus)
+        starts = (code.add(surplus, each(code, row_surplus, row)) for row in range(ROWS))
         sums = [cgutils.alloca_once_value(code, code.neg(start)) for start in starts]
         length = code.extract_value(arrays[0].shape, 0)
         with cgutils.for_range_slice(code, _SIZE(0), length, _SIZE(PAIRS_A_TURN)) as (pair, _):
@@ -55,14 +55,14 @@ def fill_tile(_: Any, inputs: Any, weights: Any, bias: Any, out: Any) -> Any:
                 for first, width in ((rows, ROWS), (panel, COLUMNS))
             )
             for even in range(0, PAIRS_A_TURN, 2):
-                b0, b1 = (_across(code, b, i * COLUMNS) for i in (even, even + 1))
+                b0, b1 = (across(code, b, i * COLUMNS) for i in (even, even + 1))
                 for row, total in enumerate(sums):
-                    a0, a1 = (_each(code, a, i * ROWS + row) for i in (even, even + 1))
+                    a0, a1 = (each(code, a, i * ROWS + row) for i in (even, even + 1))
                     products = _pair_products(code, (a0, b1), (a1, b0))
                     code.store(code.add(code.load(total), products), total)
-        scales, bias = _across(code, scales), _across(code, bias)
+        scales, bias = across(code, scales), across(code, bias)
         for row, total in enumerate(sums):
-            scale = code.fmul(_each(code, row_scales, row), scales)
+            scale = code.fmul(each(code, row_scales, row), scales)
             values = code.fadd(code.fmul(code.sitofp(code.load(total), scale.type), scale), bias)
             line = cgutils.get_item_pointer(context, code, out, arrays[-1], [_SIZE(row), _SIZE(0)])
             code.store(values, code.bitcast(line, values.type.as_pointer()), align=4)
@@ -83,13 +83,13 @@ def prefetch(_: Any, address: Any) -> Any:
     return types.void(types.intp), emit
 
 
-def _across(code: Any, array: Any, start: int = 0) -> Any:
+def across(code: Any, array: Any, start: int = 0) -> Any:
     """Emit code that loads consecutive values as a vector, one for each column of a tile."""
     kind = ir.VectorType(array.type.pointee, COLUMNS)
     return code.load(code.bitcast(code.gep(array, [_SIZE(start)]), kind.as_pointer()), align=4)
 
 
-def _each(code: Any, array: Any, index: int) -> Any:
+def each(code: Any, array: Any, index: int) -> Any:
     """Emit code that loads one value and repeats it across a vector."""
     value = code.load(code.gep(array, [_SIZE(index)]))
     first = code.insert_element(ir.VectorType(value.type, COLUMNS)(None), value, _INT(0))
@@ -131,7 +131,7 @@ class Linear:
         if inputs.shape[1:] != (self._width,):  # The tile checks no bounds.
             raise ValueError(f"weights of width {self._width} can't take inputs of {inputs.shape}")
         rounded = _rounded(inputs, ROWS)
-        out = _aligned((*rounded.scales.shape, *self._bias.shape), np.float32)
+        out = aligned((*rounded.scales.shape, *self._bias.shape), np.float32)
         _multiply(rounded, self._weight, self._bias, out)
         return out.reshape(rounded.scales.size, -1)[: len(inputs), : self._outputs]
 
@@ -139,7 +139,7 @@ class Linear:
 def _rounded(matrix: Floats, together: int) -> _Rounded:
     rows, width = matrix.shape
     groups, length = math.ceil(rows / together), width + -width % (2 * PAIRS_A_TURN)
-    pairs = _aligned((groups, length // 2, together), np.int32)
+    pairs = aligned((groups, length // 2, together), np.int32)
     pairs[-1] = 0
     surplus, scales = (np.zeros((groups, together), kind) for kind in (np.int32, np.float32))
     line = np.zeros(length, np.int16)  # Making and viewing it in the loop is slow to compile.
@@ -148,7 +148,7 @@ def _rounded(matrix: Floats, together: int) -> _Rounded:
     return _Rounded(pairs, surplus, scales)
 
 
-def _aligned(shape: tuple[int, ...], kind: type[np.generic]) -> NDArray[Any]:
+def aligned(shape: tuple[int, ...], kind: type[np.generic]) -> NDArray[Any]:
     """Return an empty array that starts on a cache line, so that no vector spans two lines."""
     room = np.empty(math.prod(shape) * np.dtype(kind).itemsize + _CACHE_LINE, np.uint8)
     return np.ndarray(shape, kind, room, offset=-room.ctypes.data % _CACHE_LINE)
