@@ -28,11 +28,11 @@ def attend(queries: Floats, keys: Floats, values: Floats) -> Floats:
         raise ValueError(f"can't attend with {queries.shape}, {keys.shape} and {values.shape}")
     padded = tokens + -tokens % COLUMNS
     shapes = (ROWS, HEAD_WIDTH), (HEAD_WIDTH, padded), (tokens, HEAD_WIDTH), (ROWS, padded)
-    room = [aligned(shape, np.float32) for shape in shapes]
-    for own in room:
-        own.fill(0)
+    rows, own_keys, own_values, shares = (aligned(shape, np.float32) for shape in shapes)
+    rows[:] = own_keys[:] = shares[:] = 0  # Their padding is multiplied too.
+    queries, keys, values = map(np.ascontiguousarray, (queries, keys, values))
     out = np.empty((count, width), np.float32)
-    _attend(*map(np.ascontiguousarray, (queries, keys, values)), *room, out)
+    _attend(queries, keys, values, rows, own_keys, own_values, shares, out)
     return out
 
 
