@@ -19,7 +19,7 @@ from pytest_realism.evidence.belief import NO_DOUBT, Belief, BeliefOptions
 from pytest_realism.evidence.family import options_of
 from pytest_realism.evidence.measurement import Measurement
 from pytest_realism.gate.drift import can_drift
-from pytest_realism.gate.rounds import RISK, limits_to_decide, scope_limits, surely_above
+from pytest_realism.gate.rounds import RISK, limits_to_decide, scope_limits, sides_of, surely_above
 from pytest_realism.gate.rules import Limit, Status
 from pytest_realism.gate.thresholds import Thresholds
 
@@ -158,23 +158,12 @@ class _Cascade:
 
 def _fewest_frames(limit: Limit, total: int) -> int:
     """Return how many perfect frames it takes to pass a limit on a set of `total`."""
-    bar = max(level for _, level in _sides(limit, np.zeros(0)))
+    bar = max(level for _, level in sides_of(limit, np.zeros(0)))
 
     def passes(size: int) -> bool:
         return surely_above(np.ones(size), bar, total, RISK, _STAKES)
 
     return bisect.bisect(range(total), False, lo=min(MIN_SAMPLE, total), key=passes)
-
-
-def _sides(limit: Limit, scores: Floats) -> list[tuple[Floats, float]]:
-    """For each side of a limit, return scores from 0 to 1 and the level that they must reach."""
-    least, most = all_metrics()[limit.metric].bounds
-    scaled, sides = (scores - least) / (most - least), []
-    if limit.min is not None:
-        sides.append((scaled, (limit.min - least) / (most - least)))
-    if limit.max is not None:
-        sides.append((1 - scaled, (most - limit.max) / (most - least)))
-    return sides
 
 
 def decide(
@@ -201,7 +190,7 @@ def decide(
         drawn = np.resize(scores[order], min(rest, round(repeats * len(order))))
         return surely_above(drawn, needed, rest, risk, _STAKES)
 
-    sides = _sides(limit, evidence.scores[name])
+    sides = sides_of(limit, evidence.scores[name])
     if any(exceeds(1 - scores, 1 - level + 1e-9, risk_of_failing) for scores, level in sides):
         return "fail"
     return "pass" if all(exceeds(scores, level, RISK) for scores, level in sides) else None

@@ -129,26 +129,29 @@ def decide(limit: Limit, evidence: Evidence, look: int, risk_of_failing: float) 
     bounds = all_metrics()[limit.metric].bounds
     is_bounded_mean = np.isfinite(bounds).all() and math.isclose(values.mean(), estimate.value)
     if is_bounded_mean and not limit.confidence:
-        return _by_betting(limit, values, bounds, sample.ceiling, risk_of_failing)
+        return _by_betting(limit, values, sample.ceiling, risk_of_failing)
     # Each look may spend a share of the risk, and the shares add up to one.
     risk = min(risk_of_failing, 1 - (limit.confidence or 0)) / (look * (look + 1))
     status = Limit(name, limit.min, limit.max, confidence=1 - risk).judge(estimate)
     return None if status == "inconclusive" or len(sample) < MIN_FOR_INTERVAL else status
 
 
-def _by_betting(
-    limit: Limit, values: Floats, bounds: tuple[float, float], total: int, risk_of_failing: float
-) -> Status | None:
-    least, most = bounds
-    scaled, cleared = (values - least) / (most - least), True
-    for side, is_min in (limit.min, True), (limit.max, False):
-        if side is not None:
-            level = (side - least) / (most - least)
-            good, bar = (scaled, level) if is_min else (1 - scaled, 1 - level)
-            if surely_above(1 - good, 1 - bar + 1e-9, total, risk_of_failing):
-                return "fail"
-            cleared &= surely_above(good, bar, total, RISK)
-    return "pass" if cleared else None
+def _by_betting(limit: Limit, values: Floats, total: int, risk_of_failing: float) -> Status | None:
+    sides = sides_of(limit, values)
+    if any(surely_above(1 - own, 1 - bar + 1e-9, total, risk_of_failing) for own, bar in sides):
+        return "fail"
+    return "pass" if all(surely_above(own, bar, total, RISK) for own, bar in sides) else None
+
+
+def sides_of(limit: Limit, scores: Floats) -> list[tuple[Floats, float]]:
+    """For each side of a limit, return scores from 0 to 1 and the level that they must reach."""
+    least, most = all_metrics()[limit.metric].bounds
+    scaled, sides = (scores - least) / (most - least), []
+    if limit.min is not None:
+        sides.append((scaled, (limit.min - least) / (most - least)))
+    if limit.max is not None:
+        sides.append((1 - scaled, 1 - (limit.max - least) / (most - least)))
+    return sides
 
 
 def surely_above(
